@@ -1,0 +1,1 @@
+"""NumPy or CuPy, and the one place that compiles and launches kernels."""

@@ -1,0 +1,63 @@
+"""What the threads of a team do together. These are the CPU's versions, where a team is one thread.
+
+`cuda.py` has a version of each for a thread block. Every thread of a team must reach each `sync`, `team_sum` and
+`team_min`.
+"""
+
+from typing import Any, NamedTuple
+
+from gpuxspace.device.kernels import routine
+
+Array = Any  # A NumPy or CuPy array, or a kernel's view of one.
+
+
+class Team(NamedTuple):
+    """A kernel's first argument."""
+
+    number: int
+    total: int
+    ints: Array  # int32 and float32 memory that the team shares; it starts with any contents
+    floats: Array
+
+
+@routine
+def jobs(team: Team, count: int) -> range:
+    """This team's share of the jobs."""
+    return range(team.number, count, team.total)
+
+
+@routine
+def spread(start: int, stop: int) -> range:
+    """This thread's share of a range."""
+    return range(start, stop)
+
+
+@routine
+def rank() -> int:
+    """This thread's position in its team."""
+    return 0
+
+
+@routine
+def sync() -> None:
+    """Wait for the team, and see what it wrote."""
+
+
+@routine
+def team_add(array: Array, index: int, amount: int) -> int:
+    """Add to an int32 that other threads of the team also add to, and return its earlier value."""
+    before = array[index]
+    array[index] = before + amount
+    return before
+
+
+@routine
+def team_sum(value: float) -> float:
+    """The team's sum as a float64, added in a fixed order."""
+    return value
+
+
+@routine
+def team_min(value: int) -> int:
+    """The team's smallest int64."""
+    return value
