@@ -1,0 +1,1 @@
+"""Binning, growing, the Ensemble type and its conversions, and TreeSHAP."""

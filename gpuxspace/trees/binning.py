@@ -1,0 +1,108 @@
+"""Turn a float32 matrix into feature-major bytes, so that a node reads only the columns that it tries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxspace.device.devices import Device, Strided
+from gpuxspace.device.kernels import kernel, routine
+from gpuxspace.device.lanes import SEARCH_WIDTH, count_below, prefetch
+from gpuxspace.device.team import Array, Team, jobs, spread, sync
+
+N_CODES = SEARCH_WIDTH * SEARCH_WIDTH
+MISSING = N_CODES - 1
+
+_INNER_EDGES = MISSING - 3  # One edge goes below the sample and one above it; there is one more bin than edges.
+_INFINITY = np.float32(np.inf)
+_TILE_FEATURES, _TILE_ROWS, _JOB_ROWS = 32, 128, 4096
+
+
+class Bins(NamedTuple):
+    codes: Array  # (features, samples) uint8; how many of the feature's edges lie below the value, or MISSING
+    edges: Array  # (features, N_CODES) float32, ascending and padded with infinity
+
+
+def bin_features(device: Device, values: Array) -> Bins:
+    """Give each feature up to 255 bins that hold equally many of its distinct values. No seed is involved."""
+    n_samples, n_features = values.shape
+    bins = Bins(device.scratch((n_features, n_samples), np.uint8), device.scratch((n_features, N_CODES), np.float32))
+    n_sampled = min(n_samples, max(1024, min(n_samples // 8, 16384)))
+    rows = device.put(np.sort(np.random.default_rng(0).choice(n_samples, n_sampled, replace=False)))
+    matrix = device.strided(values)
+
+    def find_edges(block: slice) -> None:
+        sample = device.xp.ascontiguousarray(values[rows, block].T)
+        sample.sort(axis=1)
+        device.run(_place_edges, len(sample), sample, bins.edges[block])
+
+    device.map(find_edges, device.blocks(n_features, 32 * n_sampled))
+    tiles = -(-n_features // _TILE_FEATURES) * -(-n_samples // _JOB_ROWS)
+    device.run(_encode, tiles, matrix, bins.edges.reshape(-1), bins.codes, tiles)
+    return bins
+
+
+@kernel(gpu_threads=1)
+def _place_edges(team: Team, sample: Array, edges: Array) -> None:
+    """Each row of `sample` is sorted, with missing values last. It is overwritten."""
+    for feature in jobs(team, len(sample)):
+        values, out = sample[feature], edges[feature]
+        gaps = 0
+        for position in range(1, len(values)):
+            value = values[np.uint64(position)]
+            gaps += 1 if value > values[np.uint64(position - 1)] else 0
+            if value == value:
+                values[np.uint64(gaps)] = value
+        inner = min(gaps, _INNER_EDGES)
+        for slot in range(inner + 2, N_CODES):
+            out[slot] = _INFINITY
+        for slot in range(inner):
+            gap = np.uint64((2 * slot + 1) * gaps // (2 * _INNER_EDGES) if gaps > inner else slot)
+            out[slot + 1] = _between(values[gap], values[gap + np.uint64(1)])
+        # Rare values beyond the sample's range get bins of their own.
+        lowest, highest = (values[0], values[gaps]) if values[0] == values[0] else (np.float32(0), np.float32(0))
+        out[0], out[inner + 1] = lowest - _margin(lowest), highest + _margin(highest)
+
+
+@routine
+def _between(low: float, high: float) -> float:
+    middle = np.float32((np.float64(low) + np.float64(high)) / 2)
+    return middle if middle < high else low  # type: ignore[return-value]
+
+
+@routine
+def _margin(value: float) -> float:
+    """A few float32 steps, far enough from zero not to be subnormal."""
+    return max(abs(np.float64(value)) / 2**21, 1e-30)
+
+
+@kernel(floats=_TILE_FEATURES * SEARCH_WIDTH)
+def _encode(team: Team, matrix: Strided, edges: Array, codes: Array, n_jobs: int) -> None:
+    n_features, n_samples = codes.shape
+    chunks = (n_samples + _JOB_ROWS - 1) // _JOB_ROWS
+    coarse = team.floats
+    for job in jobs(team, n_jobs):
+        first, top = job // chunks * _TILE_FEATURES, job % chunks * _JOB_ROWS
+        width, bottom = min(_TILE_FEATURES, n_features - first), min(top + _JOB_ROWS, n_samples)
+        sync()
+        for slot in spread(0, width * SEARCH_WIDTH):
+            coarse[slot] = edges[first * N_CODES + (slot + 1) * SEARCH_WIDTH - 1]
+        sync()
+        for start in range(top, bottom, _TILE_ROWS):
+            for offset in range(width):
+                feature = first + offset
+                _fetch_next_tile(matrix, start, first, offset)
+                out = codes[feature]
+                for row in spread(start, min(start + _TILE_ROWS, bottom)):
+                    value = matrix.flat[np.uint64(row * matrix.row_step + feature * matrix.column_step)]
+                    code = SEARCH_WIDTH * count_below(coarse, offset * SEARCH_WIDTH, value)
+                    code += count_below(edges, feature * N_CODES + code, value)
+                    out[np.uint64(row)] = code if value == value else MISSING
+
+
+@routine
+def _fetch_next_tile(matrix: Strided, start: int, first: int, part: int) -> None:
+    """Ask for one of `_TILE_FEATURES` parts of the tile below; rows are too far apart for the processor to guess."""
+    rows_each = _TILE_ROWS // _TILE_FEATURES
+    for row in range(start + _TILE_ROWS + part * rows_each, start + _TILE_ROWS + (part + 1) * rows_each):
+        for feature in (first, first + _TILE_FEATURES // 2, first + _TILE_FEATURES - 1):
+            prefetch(matrix.flat, row * matrix.row_step + feature * matrix.column_step)

@@ -1,0 +1,91 @@
+"""An Ensemble as an xgboost booster, and TreeSHAP through xgboost's `pred_contribs`."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from gpuxspace.device.devices import Device, slices
+from gpuxspace.device.team import Array
+from gpuxspace.errors import InputError
+from gpuxspace.trees.ensemble import LARGEST, LEAF, Ensemble, Nodes
+from gpuxspace.trees.treeshap import Shap
+
+_NO_PARENT = 2**31 - 1
+_VALUES_AT_ONCE = 1 << 25  # `pred_contribs` returns a dense block on the host.
+
+
+def to_booster(ensemble: Ensemble) -> Any:
+    """A booster whose prediction is the ensemble's output."""
+    import xgboost
+
+    features = str(ensemble.n_features)
+    forest = {
+        "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(ensemble.n_trees)},
+        "iteration_indptr": list(range(ensemble.n_trees + 1)),
+        "tree_info": [0] * ensemble.n_trees,
+        "trees": [_tree_document(ensemble.tree(index), index, features) for index in range(ensemble.n_trees)],
+    }
+    learner = {
+        "attributes": {},
+        "feature_names": [],
+        "feature_types": [],
+        "gradient_booster": {"name": "gbtree", "model": forest},
+        "learner_model_param": {
+            "base_score": f"[{ensemble.intercept:.9E}]",
+            "boost_from_average": "0",
+            "num_class": "0",
+            "num_feature": features,
+            "num_target": "1",
+        },
+        "objective": {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}},
+    }
+    return xgboost.Booster(model_file=bytearray(json.dumps({"learner": learner, "version": [3, 2, 0]}), "ascii"))
+
+
+def _tree_document(tree: Nodes, index: int, features: str) -> dict[str, Any]:
+    size, is_leaf = len(tree.left), tree.left == LEAF
+    splits = np.flatnonzero(~is_leaf)
+    parents = np.full(size, _NO_PARENT)
+    parents[tree.left[splits]] = parents[tree.left[splits] + 1] = splits
+    below = np.nextafter(tree.threshold, np.float32(LARGEST))  # xgboost splits on <
+    return {
+        "id": index,
+        "tree_param": {"num_deleted": "0", "num_feature": features, "num_nodes": str(size), "size_leaf_vector": "1"},
+        "left_children": tree.left.tolist(),
+        "right_children": np.where(is_leaf, LEAF, tree.left + 1).tolist(),
+        "parents": parents.tolist(),
+        "split_indices": tree.feature.tolist(),
+        "split_conditions": np.where(is_leaf, tree.value, below).tolist(),
+        "split_type": [0] * size,
+        "default_left": tree.missing_left.astype(int).tolist(),
+        "sum_hessian": tree.cover.tolist(),
+        "base_weights": tree.value.tolist(),
+        "loss_changes": [0.0] * size,
+        **{name: [] for name in ("categories", "categories_nodes", "categories_segments", "categories_sizes")},
+    }
+
+
+def xgboost_device(device: Device) -> dict[str, Any]:
+    """xgboost's parameters for a device. A build without CUDA would only warn, and use the CPU."""
+    import xgboost
+
+    if device.name == "cuda" and not xgboost.build_info()["USE_CUDA"]:
+        raise InputError("this xgboost was built without CUDA; install the xgboost package, not xgboost-cpu")
+    return {"device": device.ordinal, "nthread": device.threads}
+
+
+def pred_contribs(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
+    """The same result as `tree_shap`, from xgboost."""
+    import xgboost
+
+    columns = ensemble.used_features()
+    given = columns if len(columns) else np.array([0])  # xgboost refuses a model without features.
+    booster = to_booster(ensemble.restricted_to(given))
+    booster.set_param(xgboost_device(device))
+    out = device.xp.empty((len(rows), len(columns)), np.float32)
+    for block in slices(len(rows), max(1, _VALUES_AT_ONCE // len(given))):
+        inputs = values[device.put(rows[block])[:, None], device.put(given)]
+        contributions = booster.predict(xgboost.DMatrix(inputs, nthread=device.threads), pred_contribs=True)
+        out[block] = device.put(contributions[:, : len(columns)])
+    return Shap(out, columns, float(contributions[0, -1]))
