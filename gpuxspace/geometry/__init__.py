@@ -1,0 +1,1 @@
+"""Inner products, neighbours, hierarchical clustering, embeddings and cluster indices."""

@@ -1,0 +1,57 @@
+"""The leading eigenpairs of a symmetric matrix that is known only by its products."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.team import Array
+
+_DENSE = 96
+_MAX_STEPS = 60
+_ROUNDING = 3e-7  # of float32 products, relative to the largest eigenvalue
+
+
+def leading_eigenpairs(
+    device: Device, multiply: Callable[[Array], Array], n: int, count: int, tolerance: float = 1e-6
+) -> tuple[np.ndarray, Array]:
+    """Eigenvalues, largest first, and (n, count) float64 eigenvectors. `multiply` maps float32 (n, b) to (n, b)."""
+    return device.serially(_block_lanczos, device, multiply, n, count, tolerance)
+
+
+def _block_lanczos(
+    device: Device, multiply: Callable[[Array], Array], n: int, count: int, tolerance: float
+) -> tuple[np.ndarray, Array]:
+    xp = device.xp
+    width = -(-(count + 6) // 8) * 8
+    start = np.eye(n) if n <= max(_DENSE, 3 * width) else np.random.default_rng(0).standard_normal((n, width))
+    block = xp.linalg.qr(device.put(start))[0]
+    basis, images, projected = xp.empty((0, n)), xp.empty((0, n)), np.empty((0, 0))
+    for _ in range(_MAX_STEPS):
+        image = multiply(xp.ascontiguousarray(block, np.float32)).astype(np.float64)
+        basis, images = xp.concatenate([basis, block.T]), xp.concatenate([images, image.T])
+        overlap = basis @ image
+        projected = np.pad(projected, (0, block.shape[1]))
+        projected[:, -block.shape[1] :] = to_host(overlap)
+        values, rotation = np.linalg.eigh(projected, "U")
+        largest = np.abs(values).max()
+        values, rotation = values[::-1][:count], device.put(np.ascontiguousarray(rotation[:, ::-1][:, :count].T))
+        vectors = rotation @ basis
+        residuals = to_host(xp.linalg.norm(rotation @ images - device.put(values)[:, None] * vectors, axis=1))
+        if len(basis) >= n or (residuals <= tolerance * np.abs(values) + _ROUNDING * largest).all():
+            break
+        block = xp.linalg.qr((image - basis.T @ overlap)[:, : n - len(basis)])[0]
+        for _ in range(2):  # Where the matrix has run out of rank, the first pass normalises rounding error.
+            block = xp.linalg.qr(block - basis.T @ (basis @ block))[0]
+    return values, vectors.T
+
+
+def product(device: Device, matrix: Array, block: Array) -> Array:
+    parts = device.map(lambda rows: matrix[rows] @ block, device.blocks(len(matrix), 4 * matrix.shape[1]))
+    return device.xp.concatenate(parts)
+
+
+def largest_entry_signs(device: Device, columns: Array) -> Array:
+    """scikit-learn's convention, which fixes an eigenvector's sign."""
+    xp = device.xp
+    return xp.where(columns[xp.abs(columns).argmax(axis=0), xp.arange(columns.shape[1])] < 0, -1.0, 1.0)

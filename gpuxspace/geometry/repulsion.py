@@ -1,0 +1,135 @@
+"""t-SNE's repulsion: with w = 1 / (1 + d²), the sum of w²·(yᵢ − yⱼ) for each point, and the sum of w over all pairs."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.kernels import kernel, routine
+from gpuxspace.device.lanes import fused, load, splat, store
+from gpuxspace.device.team import Array, Team, jobs, spread, team_add
+
+MAX_EXACT = {"cpu": 10_000, "cuda": 100_000}
+
+Repulsion = Callable[[Array], tuple[Array, Array]]  # (2, n) positions → (2, ≥ n) pushes, and the (1,) total
+
+_POINTS = 32
+_SPACING = 0.4  # of the grid, at most; w has a width of 1
+_MIN_NODES, _MAX_NODES = 64, 2048
+_CHARGE = 1 << 10  # Charges are spread as integers, so that their order does not matter.
+_POINTS_PER_JOB = 4096
+
+
+def repulsion_for(device: Device, n: int) -> Repulsion:
+    return partial(exact_repulsion, device) if n <= MAX_EXACT[device.name] else GridRepulsion(device)
+
+
+def exact_repulsion(device: Device, position: Array) -> tuple[Array, Array]:
+    n = position.shape[1]
+    tiles = -(-n // _POINTS)
+    padded = device.xp.zeros((5, tiles * _POINTS), np.float32)
+    padded[:2, :n] = position
+    device.run(_all_pairs, tiles // 8, n, *padded)
+    return padded[2:4], padded[4, :n].sum(dtype=np.float64, keepdims=True) - n
+
+
+@kernel(gpu_threads=_POINTS)
+def _all_pairs(team: Team, n: int, xs: Array, ys: Array, push_x: Array, push_y: Array, sums: Array) -> None:
+    for tile in jobs(team, len(xs) // _POINTS):
+        x, y = load(xs, tile * _POINTS, _POINTS), load(ys, tile * _POINTS, _POINTS)
+        along_x = along_y = total = splat(0, _POINTS)
+        for other in range(n):
+            dx, dy = x - xs[other], y - ys[other]
+            w = np.float32(1) / fused(dx, dx, fused(dy, dy, 1))
+            total, squared = total + w, w * w
+            along_x, along_y = fused(squared, dx, along_x), fused(squared, dy, along_y)
+        store(push_x, tile * _POINTS, along_x)
+        store(push_y, tile * _POINTS, along_y)
+        store(sums, tile * _POINTS, total)
+
+
+class GridRepulsion:
+    """Spread the points over a grid with cubic B-splines, convolve by FFT, and read the field back the same way."""
+
+    def __init__(self, device: Device) -> None:
+        self.device, self.nodes, self.spacing = device, 0, 0.0
+
+    def __call__(self, position: Array) -> tuple[Array, Array]:
+        device, xp, n = self.device, self.device.xp, position.shape[1]
+        low = position.min(axis=1, keepdims=True)
+        self._fit(float(to_host(position.max(axis=1, keepdims=True) - low).max()))
+        cells, size = (position - low) / np.float32(self.spacing), 2 * self.nodes
+        charge = xp.zeros(self.nodes**2, np.int32)
+        # On the CPU, additions are atomic only within a team.
+        device.launch(_deposit, 1 if device.name == "cpu" else device.teams(n // 128), cells, self.nodes, charge)
+        density = charge.reshape(self.nodes, self.nodes).astype(np.float32) / np.float32(_CHARGE)
+        spectrum = device.fft.fft(device.fft.rfft(density, size, axis=1), size, axis=0)
+
+        def field(response: Array) -> Array:
+            rows = device.fft.ifft(spectrum * response, axis=0)[: self.nodes]
+            return device.fft.irfft(rows, size, axis=1)[:, : self.nodes]
+
+        fields = xp.stack(device.map(field, self.responses))
+        push = xp.empty((2, n), np.float32)
+        device.run(_interpolate, -(-n // _POINTS_PER_JOB), cells, fields, push)
+        total = ((spectrum.real**2 + spectrum.imag**2) * self.energy).sum(dtype=np.float64)
+        return push, (total - n).reshape(1)
+
+    def _fit(self, extent: float) -> None:
+        """Sizes go in steps, so that the kernels' spectra serve many iterations."""
+        from scipy.fft import next_fast_len
+
+        extent = 1.15 ** math.ceil(math.log(max(extent, 1.0), 1.15))
+        nodes = next_fast_len(min(max(math.ceil(extent / _SPACING) + 4, _MIN_NODES), _MAX_NODES), real=True)
+        if (nodes, extent / (nodes - 5)) == (self.nodes, self.spacing):
+            return
+        self.nodes, self.spacing = nodes, extent / (nodes - 5)
+        device, size = self.device, 2 * nodes
+        offsets = device.put(np.fft.fftfreq(size, 1 / size) * self.spacing, np.float32)
+        w = 1 / (1 + offsets[:, None] ** 2 + offsets**2)
+        blur = device.put(np.sinc(np.fft.fftfreq(size)) ** 8, np.float32)  # the splines' own, twice, to be undone
+        sharpen = 1 / (blur[:, None] * blur[: nodes + 1])
+        self.responses = [device.fft.rfft2(w * w * axis) * sharpen for axis in (offsets[:, None], offsets)]
+        # Parseval's theorem gives the total; a real spectrum holds all but two columns only once.
+        self.energy = device.fft.rfft2(w).real * sharpen / size**2
+        self.energy[:, 1:-1] *= 2
+
+
+@routine
+def _spline(t: float, node: int) -> float:
+    """The weight of the node-th of the four nodes around a point that lies t past the second."""
+    u = np.float32(1) - t if node < 2 else t
+    if node == 0 or node == 3:
+        return u * u * u / np.float32(6)
+    return (np.float32(1) + np.float32(3) * u * (np.float32(1) + u - u * u)) / np.float32(6)
+
+
+@kernel()
+def _deposit(team: Team, cells: Array, nodes: int, charge: Array) -> None:
+    n = cells.shape[1]
+    for job in jobs(team, (n + _POINTS_PER_JOB - 1) // _POINTS_PER_JOB):
+        for point in spread(job * _POINTS_PER_JOB, min((job + 1) * _POINTS_PER_JOB, n)):
+            i, j = np.int64(cells[0, point]), np.int64(cells[1, point])
+            s, t = cells[0, point] - np.float32(i), cells[1, point] - np.float32(j)
+            for a in range(4):
+                for b in range(4):
+                    amount = np.int32(_spline(s, a) * _spline(t, b) * np.float32(_CHARGE) + np.float32(0.5))
+                    team_add(charge, np.uint64((i + a) * nodes + j + b), amount)
+
+
+@kernel()
+def _interpolate(team: Team, cells: Array, fields: Array, push: Array) -> None:
+    n = cells.shape[1]
+    for job in jobs(team, (n + _POINTS_PER_JOB - 1) // _POINTS_PER_JOB):
+        for point in spread(job * _POINTS_PER_JOB, min((job + 1) * _POINTS_PER_JOB, n)):
+            i, j = np.int64(cells[0, point]), np.int64(cells[1, point])
+            s, t = cells[0, point] - np.float32(i), cells[1, point] - np.float32(j)
+            along_x = along_y = np.float32(0)
+            for a in range(4):
+                for b in range(4):
+                    weight, row, column = _spline(s, a) * _spline(t, b), np.uint64(i + a), np.uint64(j + b)
+                    along_x += weight * fields[0, row, column]
+                    along_y += weight * fields[1, row, column]
+            push[0, point], push[1, point] = along_x, along_y

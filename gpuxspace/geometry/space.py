@@ -1,0 +1,149 @@
+"""A set of points, and their centred float32 inner products, which every method here starts from."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from gpuxspace.device.devices import Device, slices
+from gpuxspace.device.kernels import kernel
+from gpuxspace.device.team import Array, Team, jobs, spread
+from gpuxspace.errors import InputError
+
+Result = TypeVar("Result")
+
+_DIRECT_DIMENSIONS = 3  # In an embedding, differences are as quick as products and keep small distances accurate.
+_GRAM_MIN_DIMENSIONS = 96  # With fewer, a product is quicker to compute than to fetch.
+_GRAM_MAX_POINTS = 16384
+_CHUNK_COLUMNS = 2048
+_MIN_TILE_ROWS = 64
+
+
+class Space:
+    """Points on a device. Products come from one Gram matrix where that pays, and from coordinates otherwise.
+
+    Products are those of `(points - mean) * scale`. Centring keeps an offset from costing precision, and the scale, a
+    power of two, keeps squares within float32's range.
+    """
+
+    def __init__(self, device: Device, points: Array) -> None:
+        self.device = device
+        self.points = device.xp.ascontiguousarray(points)
+        self.n, self.dimensions = points.shape
+        self.has_gram = self.dimensions >= _GRAM_MIN_DIMENSIONS and self.n <= max(_GRAM_MAX_POINTS, self.dimensions)
+        # A generous bound on the error of a squared distance, relative to the two points' squared norms.
+        self.precision = (16 + 2 * math.sqrt(self.dimensions)) * 2.0**-23
+
+        def summarise(rows: slice) -> tuple[Array, Array]:
+            block = self.points[rows]
+            return block.sum(axis=0, dtype=np.float64), device.xp.maximum(block.max(), -block.min())
+
+        parts = device.map(summarise, device.blocks(self.n, self.dimensions))
+        largest = float(device.xp.stack([extent for _, extent in parts]).max())
+        if not math.isfinite(largest):
+            raise InputError("the points have missing or infinite values")
+        self.mean = sum(total for total, _ in parts) / self.n
+        self.scale = 2.0 ** min(20 - math.frexp(largest)[1], 120)
+
+    def centred(self, columns: slice = slice(None), *, rows: slice = slice(None)) -> Array:
+        points, mean = self.points[rows], self.mean[columns]
+        out = self.device.xp.empty((len(points), len(mean)), np.float32)
+        self.device.run(_centre, out.size >> 16, points, columns.start or 0, mean, self.scale, out)
+        return out
+
+    @cached_property
+    def coordinates(self) -> Array:
+        return self.centred()
+
+    @cached_property
+    def gram(self) -> Array:
+        """Summed over chunks of columns, so that no centred copy is held whole, and only below the diagonal."""
+        device = self.device
+        gram = device.xp.zeros((self.n, self.n), np.float32)
+        bands = slices(self.n, -(-self.n // max(2, -(-self.n // math.isqrt(device.block_bytes // 4)))))
+        tiles = [(rows, columns) for rows in bands for columns in bands if columns.start < rows.start]
+        for chunk in slices(self.dimensions, _CHUNK_COLUMNS):
+            block = self.centred(chunk)
+
+            def add(tile: tuple[slice, slice], block: Array = block) -> None:
+                gram[tile] += block[tile[0]] @ block[tile[1]].T
+
+            device.map(add, tiles + [(band, band) for band in bands])
+
+        def mirror(tile: tuple[slice, slice]) -> None:
+            gram[tile[::-1]] = gram[tile].T
+
+        device.map(mirror, tiles)
+        return gram
+
+    @cached_property
+    def norms(self) -> Array:
+        """Squared."""
+        return self.gram.diagonal().copy() if self.has_gram else squared_norms(self.coordinates)
+
+    def row_blocks(self, n_rows: int, n_columns: int) -> list[slice]:
+        """How to cut a matrix of products that is too large to hold."""
+        return slices(n_rows, max(_MIN_TILE_ROWS, self.device.block_bytes // (4 * n_columns)))
+
+    def map_distances(self, function: Callable[[slice, Array], Result], rows: Array | None = None) -> list[Result]:
+        """Call a function with each block of `rows`, all by default, and its scaled squared distances to every point."""
+        device, norms = self.device, self.norms
+        chosen = device.xp.arange(self.n) if rows is None else rows
+        source = self.gram if self.has_gram else self.coordinates
+        by_axis = device.xp.ascontiguousarray(source.T) if self.dimensions <= _DIRECT_DIMENSIONS else None
+
+        def visit(block: slice) -> Result:
+            own = chosen[block]
+            if by_axis is None:
+                tile = source[own] if self.has_gram else source[own] @ source.T
+                device.run(_products_to_distances, len(own), tile, own, norms)
+            else:
+                tile = device.xp.empty((len(own), self.n), np.float32)
+                device.run(_direct_distances, len(own), tile, own, by_axis)
+            return function(block, tile)
+
+        return device.map(visit, self.row_blocks(len(chosen), self.n))
+
+    @property
+    def gram_is_ready(self) -> bool:
+        return "gram" in vars(self)
+
+    def take_gram(self) -> Array:
+        """The Gram matrix, for a caller that overwrites it. A later use computes it again."""
+        gram = self.gram
+        del self.gram
+        return gram
+
+
+def squared_norms(rows: Array) -> Array:
+    return (rows * rows).sum(axis=1)
+
+
+@kernel()
+def _centre(team: Team, points: Array, first: int, mean: Array, scale: float, out: Array) -> None:
+    for row in range(len(out) * team.number // team.total, len(out) * (team.number + 1) // team.total):
+        source, target = points[row], out[row]
+        for column in spread(0, len(mean)):
+            target[column] = (source[np.uint64(first + column)] - mean[column]) * scale
+
+
+@kernel()
+def _products_to_distances(team: Team, tile: Array, own: Array, norms: Array) -> None:
+    for job in jobs(team, len(own)):
+        row, me, norm = tile[job], own[job], norms[own[job]]
+        for column in spread(0, len(row)):
+            distance = max(norm + norms[column] - np.float32(2) * row[column], np.float32(0))
+            row[column] = np.float32(0) if column == me else distance
+
+
+@kernel()
+def _direct_distances(team: Team, tile: Array, own: Array, by_axis: Array) -> None:
+    for job in jobs(team, len(own)):
+        row = tile[job]
+        for axis in range(len(by_axis)):
+            values, mine = by_axis[axis], by_axis[axis, own[job]]
+            for column in spread(0, len(row)):
+                gap = values[column] - mine
+                row[column] = gap * gap + (row[column] if axis else np.float32(0))
