@@ -1,0 +1,1 @@
+"""The Cohort type, readers, transforms and simulation."""

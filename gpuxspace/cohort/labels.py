@@ -1,0 +1,81 @@
+"""Which samples are cases, which are controls, and which are left out."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.cohort.model import MISSING_WORDS, fold
+from gpuxspace.device.devices import to_host
+from gpuxspace.errors import InputError, listing
+
+_NO_LABEL = frozenset(map(fold, MISSING_WORDS))
+_YES_NO = ({"1", "0"}, {"1", "-1"}, {"true", "false"})
+
+
+class Diagnosis(NamedTuple):
+    rows: np.ndarray  # the cases and controls, in the cohort's order
+    is_case: np.ndarray  # for each of `rows`
+    classes: np.ndarray  # for each case, its value's position in `case`
+    case_names: list[str]
+    control_names: list[str]
+    left_out: dict[str, int]  # how many, for each reason
+
+
+def diagnose(labels: Any, n_samples: int, case: Any = None, control: Any = None) -> Diagnosis:
+    """Compare labels without regard to case or spaces, and numbers by value. A missing label is never a control."""
+    raw = np.asarray(to_host(labels), object)
+    if raw.ndim == 2 and raw.shape[1] == 1:
+        raw = raw[:, 0]
+    if raw.shape != (n_samples,):
+        raise InputError(f"there are {n_samples:,} samples, but the labels have shape {raw.shape}")
+    codes, distinct = pd.factorize(raw)
+    keys = np.array([*map(key_of, distinct), ""], object)[codes]
+    spelled = {key: str(value).strip() for value in distinct[::-1] if (key := key_of(value))}
+    known = listing(sorted(spelled.values()), 30)
+    if not spelled:
+        raise InputError("no sample has a label")
+
+    if case is None:
+        if not any(set(spelled) <= pair for pair in _YES_NO):
+            raise InputError(f"say which labels are the cases, with --case; the labels are {known}")
+        cases = [key for key in ("1", "true") if key in spelled]
+    else:
+        cases = _known_keys("case", case, spelled, known)
+    named_controls = None if control is None else _known_keys("control", control, spelled, known)
+    controls = named_controls or sorted(set(spelled).difference(cases))
+    if both := set(cases).intersection(controls):
+        raise InputError(f"{listing(spelled[key] for key in both)} cannot be both case and control")
+    if not cases or not controls:
+        raise InputError(f"there is one class only: no sample is a {'control' if cases else 'case'} (labels: {known})")
+
+    position = pd.Index([*cases, *controls]).get_indexer(keys)
+    rows = np.flatnonzero(position >= 0)
+    is_case = position[rows] < len(cases)
+    unlabelled = int((keys == "").sum())
+    left_out = {"no label": unlabelled, "neither case nor control": n_samples - len(rows) - unlabelled}
+    names = ([spelled[key] for key in cases], [spelled[key] for key in controls])
+    return Diagnosis(rows, is_case, position[rows][is_case], *names, {why: n for why, n in left_out.items() if n})
+
+
+def key_of(label: object) -> str:
+    """An empty key means missing."""
+    text = fold(label).replace("−", "-")
+    if text in _NO_LABEL:
+        return ""
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return str(int(number)) if number.is_integer() else text
+
+
+def _known_keys(option: str, values: Any, spelled: dict[str, str], known: str) -> list[str]:
+    wanted = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    keys = [key_of(value) for value in wanted]
+    synonyms = {"1": "true", "true": "1", "0": "false", "false": "0"}
+    keys = [key if key in spelled else synonyms.get(key, key) for key in keys]
+    if unknown := [value for value, key in zip(wanted, keys, strict=True) if key not in spelled]:
+        raise InputError(f"no sample has the {option} label {listing(unknown)}; the labels are {known}")
+    return list(dict.fromkeys(keys))

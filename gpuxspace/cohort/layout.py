@@ -1,0 +1,118 @@
+"""Open a text file, and work out from its first lines where the table is and how it is written."""
+
+import bz2
+import csv
+import gzip
+import lzma
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from gpuxspace.errors import InputError
+
+MAX_LINE = 64 << 20
+MAX_PREAMBLE = 10_000  # lines above the header
+NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
+
+_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+_DELIMITERS = "\t;,| "  # in order of preference: a decimal comma must lose to the semicolon
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 2 << 20
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # featureCounts lists every exon in one cell.
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    names: list[str]  # one for each field of a data row
+    first_row: int  # how many lines come before the data
+    rows: list[list[str]]  # the first data lines
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """The file's lines, whatever its line ends, with a clear error for anything that stops them being read."""
+    try:
+        with path.open("rb") as file:
+            opener = _OPENERS.get(file.read(3), open)
+        with opener(path, "rt", encoding="utf-8-sig") as stream:
+            yield stream
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: CSV UTF-8)") from error
+    except EOFError as error:
+        raise InputError(f"{path} is truncated: its compressed data end early; download it again") from error
+    except (OSError, zlib.error, lzma.LZMAError, csv.Error) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_line(stream: TextIO, path: Path) -> str:
+    line = stream.readline(MAX_LINE + 1)
+    if len(line) > MAX_LINE:
+        raise InputError(f"{path} has a line of more than {MAX_LINE >> 20} MiB, which is the limit")
+    return line
+
+
+def read_head(stream: TextIO, path: Path) -> list[str]:
+    """Enough lines to see the table's shape. The stream is left after them."""
+    head: list[str] = []
+    filled = size = 0
+    while filled < _HEAD_LINES and (size < _HEAD_CHARACTERS or filled < 5) and (line := read_line(stream, path)):
+        head.append(line)
+        filled += _is_content(line)
+        size += len(line)
+        if "\0" in line:
+            raise InputError(f"{path} is not a text table in UTF-8: it holds zero bytes")
+        if len(head) - filled > MAX_PREAMBLE or size > 6 * MAX_LINE:
+            raise InputError(f"{path} has no table within its first {len(head):,} lines")
+    return head
+
+
+def find_layout(head: Sequence[str], path: Path, *, header_at: int | None = None) -> Layout:
+    """The header is the first line that fills most of the table's width; titles and comments do not."""
+    delimiter = _delimiter([line for line in head[header_at:] if _is_content(line)], path)
+    lines = [next(csv.reader([line.rstrip("\n")], delimiter=delimiter), []) for line in head]
+    lines = [[cell.strip() for cell in cells] for cells in lines]
+    content = [index for index in range(header_at or 0, len(head)) if _is_content(head[index])]
+    width = Counter(len(lines[index]) for index in reversed(content)).most_common(1)[0][0]
+    used = max(sum(map(bool, lines[index])) for index in content if len(lines[index]) == width)
+    if header_at is None:
+        wide = (
+            i for i in content if len(lines[i]) >= width - 1 and sum(map(bool, lines[i])) > max(used // 2, used > 2)
+        )
+        header_at = next((i for i in wide if used > 2 or not _is_title(lines[i])), content[0])
+        if _header_is_commented(head, lines, header_at):
+            header_at -= 1
+    names, rows = lines[header_at], lines[header_at + 1 :]
+    names[0] = names[0].lstrip("# ") if head[header_at].startswith("#") else names[0]
+    if len(names) == width - 1:  # Either each row ends in a delimiter, or R has left out the corner.
+        names = [*names, ""] if not any(row[-1] for row in rows if len(row) == width) else ["", *names]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    return Layout(delimiter, names, header_at + 1, rows)
+
+
+def _is_content(line: str) -> bool:
+    return not line.startswith(("#", "!", "sep=")) and bool(line.strip(_DELIMITERS + '\n"'))
+
+
+def _is_title(cells: list[str]) -> bool:
+    return not any(cells[1:])
+
+
+def _header_is_commented(head: Sequence[str], lines: list[list[str]], first: int) -> bool:
+    """As in `#OTU ID`: a lone full comment line stands above what is plainly data."""
+    above = [i for i in range(first) if head[i].startswith("#") and len(lines[i]) == len(lines[first])]
+    return above == [first - 1] and all(lines[first - 1][1:]) and any(map(NUMBER.fullmatch, lines[first][1:]))
+
+
+def _delimiter(lines: list[str], path: Path) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    unquoted = [re.sub(r'"[^"]*"|[\'"]', "", line) for line in lines[:20]]
+    for start in range(len(unquoted)):  # A title disagrees with the lines below it.
+        with suppress(csv.Error):
+            return sniffer.sniff("".join(unquoted[start : start + 3]), _DELIMITERS).delimiter
+    raise InputError(f"{path} holds no table with two or more columns" if lines else f"{path} is empty")

@@ -1,0 +1,77 @@
+"""The Cohort type."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.device.team import Array
+from gpuxspace.errors import InputError, listing
+
+MISSING_WORDS = (
+    *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "<NA>", "NULL", "null", "Null", "#N/A", "#NA"),
+    *(".", "?", "--", "'--", "missing", "Missing", "[Not Available]", "[Not Evaluated]", "[Not Applicable]"),
+    *("[Unknown]", "[Discrepancy]"),
+)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """A matrix of samples × features, as it was stored, and what is known about each sample."""
+
+    values: Array = field(repr=False)
+    sample_ids: np.ndarray = field(repr=False)
+    feature_names: np.ndarray = field(repr=False)
+    samples: pd.DataFrame = field(repr=False)  # a row for each sample, in the same order
+    notes: tuple[str, ...] = ()  # how the files were understood
+
+    def __repr__(self) -> str:
+        return f"Cohort({len(self.sample_ids):,} samples × {len(self.feature_names):,} features)"
+
+    def column(self, name: str) -> pd.Series:
+        """A column of the sheet or, failing that, of the matrix. Case and stray spaces in its name do not matter."""
+        if (position := find_name(name, self.samples.columns)) is not None:
+            return self.samples.iloc[:, position]
+        if (position := find_name(name, self.feature_names)) is not None:
+            values = self.values[:, position]
+            return pd.Series(values.get() if hasattr(values, "get") else values, self.samples.index, name=name)
+        known = (
+            f"the columns are {listing(self.samples.columns, 40)}" if self.samples.shape[1] else "give a sample sheet"
+        )
+        raise InputError(f"there is no column {name!r}; {known}")
+
+
+def find_name(name: str, names: Iterable[object]) -> int | None:
+    spelled = [str(candidate) for candidate in names]
+    if name in spelled:
+        return spelled.index(name)
+    loose = [position for position, candidate in enumerate(spelled) if fold(candidate) == fold(name)]
+    return loose[0] if len(loose) == 1 else None
+
+
+def fold(text: object) -> str:
+    return " ".join(str(text).split()).casefold()
+
+
+def as_names(names: Iterable[object]) -> np.ndarray:
+    return np.array(["" if pd.isna(name) else str(name).strip() for name in names], object)  # type: ignore[call-overload]
+
+
+def kept_apart(names: Sequence[str] | np.ndarray) -> np.ndarray:
+    """Make names unique: the second `TP53` becomes `TP53#2`."""
+    taken, seen, unique = set(names), Counter[str](), []
+    if len(taken) == len(names):
+        return np.array(names, object)
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name}#{seen[name]}" in taken:
+            seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return np.array(unique, object)
+
+
+def require_unique(sample_ids: Iterable[str], source: object) -> None:
+    if repeated := [name for name, count in Counter(sample_ids).items() if count > 1]:
+        raise InputError(f"{source}: these sample ids are repeated: {listing(repeated)}")

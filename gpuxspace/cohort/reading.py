@@ -1,0 +1,74 @@
+"""`read`: any supported file or object as a Cohort."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, cast
+
+import pandas as pd
+
+from gpuxspace.cohort import gdc, sheets, stores
+from gpuxspace.cohort.arrays import as_table
+from gpuxspace.cohort.assembly import assemble
+from gpuxspace.cohort.model import Cohort
+from gpuxspace.cohort.table import Axis, Table
+from gpuxspace.cohort.text import read_text
+from gpuxspace.device.devices import select
+from gpuxspace.errors import require_choice
+
+
+def read(
+    matrix: Any,
+    samples: str | Path | pd.DataFrame | None = None,
+    *,
+    samples_in: str | None = None,
+    label: str | None = None,
+    threads: int | None = None,
+) -> Cohort:
+    """Read a matrix and join a sample sheet to it by id. The values are not transformed.
+
+    Args:
+        matrix: A path, a DataFrame, an AnnData, or a dense or sparse array.
+        samples: The sample sheet.
+        samples_in: "rows" or "columns", where neither the sheet nor the format settles it.
+        label: The name of a label in the matrix file itself, which then settles the orientation.
+        threads: How many threads parse text; all cores by default.
+    """
+    table, sheet = read_table(matrix, samples, threads)
+    if samples_in is not None:
+        require_choice("samples_in", samples_in, ("rows", "columns"))
+    elif sheet is None and not isinstance(matrix, str | Path):
+        samples_in = "rows"
+    sheet_name = str(samples) if isinstance(samples, str | Path) else "the sample sheet"
+    return assemble(table, sheet, sheet_name, cast(Axis | None, samples_in), label)
+
+
+def as_cohort(data: Any) -> Cohort:
+    return data if isinstance(data, Cohort) else read(data)
+
+
+def read_table(
+    matrix: Any, samples: str | Path | pd.DataFrame | None, threads: int | None
+) -> tuple[Table, pd.DataFrame | None]:
+    path = sheets.existing(matrix) if isinstance(matrix, str | Path) else None
+    sheet = None if samples is None else sheets.read_sheet(samples)
+    threads = select("cpu", threads).threads
+    if path is None:
+        return as_table(matrix, "the matrix"), sheet
+    suffix = path.suffix.lower()
+    if suffix == ".h5ad" or stores.is_zarr(path):
+        return stores.read_store(path), sheet
+    if suffix in (".parquet", ".pq"):
+        return as_table(sheets.parquet_frame(path), str(path)), sheet
+    if path.is_dir():
+        return gdc.read_download(path, sheets.read_sheet(gdc.find_sheet(path)) if sheet is None else sheet, threads)
+    table = _read_workbook(path, threads) if suffix in (".xlsx", ".xlsm") else read_text(path, threads)
+    return gdc.one_sample(table, path.name) if gdc.is_gene_counts(table) else table, sheet
+
+
+def _read_workbook(path: Path, threads: int) -> Table:
+    with tempfile.TemporaryDirectory() as folder:
+        text = Path(folder, path.name)
+        text.write_text(sheets.workbook_text(path), "utf-8")
+        table = read_text(text, threads)
+    table.source = str(path)
+    return table

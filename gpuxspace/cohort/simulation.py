@@ -1,0 +1,51 @@
+"""A cohort like TCGA's, of any size, with known subtypes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxspace.errors import InputError
+
+TISSUES = 6
+CASE_SHARE = 0.8
+
+_PROGRAMMES = 10
+_DETECTION_LIMIT = 0.0
+_BLOCK_VALUES = 1 << 22
+
+
+class Simulated(NamedTuple):
+    values: np.ndarray  # (samples, features) float32, like log2 expression
+    subtype: np.ndarray  # from 1; 0 for a control
+    tissue: np.ndarray
+
+
+def simulate_arrays(n_samples: int, n_features: int, subtypes: int, seed: int) -> Simulated:
+    """Each subtype shifts its own markers. Tissues, which cases and controls share, shift many more genes."""
+    if subtypes < 1 or n_features < 2 * subtypes or n_samples < 5 * subtypes:
+        raise InputError("a simulation needs at least 1 subtype, and 5 samples and 2 features for each subtype")
+    rng = np.random.default_rng(seed)
+    n_cases = int(CASE_SHARE * n_samples)
+    subtype = rng.permutation(np.r_[1 + np.arange(n_cases) % subtypes, np.zeros(n_samples - n_cases, int)])
+    tissue = rng.integers(TISSUES, size=n_samples)
+
+    per_subtype = min(max(10, n_features // 200), n_features // (2 * subtypes))
+    markers = rng.choice(n_features, (subtypes, per_subtype), replace=False)
+    baseline = rng.normal(3, 3, n_features)
+    baseline[markers] = rng.normal(7, 1, markers.shape)
+    subtype_shifts = np.zeros((subtypes + 1, n_features))
+    subtype_shifts[np.arange(1, subtypes + 1)[:, None], markers] = 2 * rng.choice([-1, 1], markers.shape)
+    tissue_shifts = rng.normal(0, 2.5, (TISSUES, n_features)) * (rng.random((TISSUES, n_features)) < 0.3)
+    tissue_shifts[:, markers] *= 0.2
+    programmes = rng.normal(0, 0.15, (_PROGRAMMES, n_features))
+
+    loadings = np.vstack([baseline + tissue_shifts, subtype_shifts, programmes]).astype(np.float32)
+    activity = rng.standard_normal((n_samples, _PROGRAMMES))
+    scores = np.hstack([np.eye(TISSUES)[tissue], np.eye(subtypes + 1)[subtype], activity]).astype(np.float32)
+    values = np.empty((n_samples, n_features), np.float32)
+    step = max(1, _BLOCK_VALUES // n_features)
+    for start in range(0, n_samples, step):
+        block = rng.standard_normal(dtype=np.float32, out=values[start : start + step])
+        block += scores[start : start + step] @ loadings
+        np.maximum(block, _DETECTION_LIMIT, out=block)
+    return Simulated(values, subtype, tissue)

@@ -1,0 +1,96 @@
+"""AnnData on disk: h5ad files, and Zarr stores that open lazily."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.cohort.arrays import as_matrix
+from gpuxspace.cohort.model import Cohort, as_names
+from gpuxspace.cohort.table import Table
+from gpuxspace.device.devices import slices, to_host
+from gpuxspace.device.memory import require_host_memory
+from gpuxspace.errors import InputError
+
+STORE_VERSION = 1
+
+_CHUNK_BYTES = 16 << 20
+
+
+def is_zarr(path: Path) -> bool:
+    return (path / "zarr.json").exists() or (path / ".zgroup").exists()
+
+
+def read_store(path: Path) -> Table:
+    import anndata.io
+    import h5py
+    import zarr
+
+    try:
+        if path.is_dir():
+            return _as_table(zarr.open_group(path, mode="r"), path, anndata.io.read_elem)
+        with h5py.File(path, "r") as file:
+            return _as_table(file, path, anndata.io.read_elem)
+    except InputError:
+        raise
+    except Exception as error:  # A damaged store fails in h5py, zarr, a codec or anndata.
+        raise InputError(f"{path} cannot be read as AnnData: {type(error).__name__}: {error}") from error
+
+
+def _as_table(group: Any, path: Path, read_element: Any) -> Table:
+    if "X" not in group:
+        raise InputError(f"{path} has no matrix X")
+    version = int(read_element(group["uns/gpuxspace_store"])) if "uns/gpuxspace_store" in group else None
+    if version is not None and version > STORE_VERSION:
+        raise InputError(f"{path} has format version {version}, and this release reads up to {STORE_VERSION}; upgrade")
+    samples, features, stored = read_element(group["obs"]), read_element(group["var"]), group["X"]
+    if path.is_dir() and hasattr(stored, "shape"):
+        # Zarr reads a lost chunk as zeros. Our own stores write every chunk, so a loss can be seen.
+        if version is not None and stored.nchunks_initialized != stored.nchunks:
+            raise InputError(f"{path} is damaged: it has {stored.nchunks_initialized} of {stored.nchunks} chunks")
+        values = stored
+    else:
+        require_host_memory(4 * len(samples) * len(features), f"reading {path}")
+        values = as_matrix(read_element(stored))
+    ids, names = as_names(samples.index), as_names(features.index)
+    return Table(str(path), values, ids, names, about_rows=samples.reset_index(drop=True), samples_in="rows")
+
+
+def write_store(cohort: Cohort, path: Path) -> None:
+    """An AnnData Zarr store whose chunks are blocks of whole rows."""
+    import anndata
+    import zarr
+
+    n_samples, n_features = cohort.values.shape
+    rows = max(1, min(n_samples, _CHUNK_BYTES // (4 * n_features)))
+    with warnings.catch_warnings(), anndata.settings.override(allow_write_nullable_strings=True):
+        warnings.simplefilter("ignore")  # About format defaults, which are no concern of our user's.
+        shell = anndata.AnnData(obs=storable(cohort.samples), var=pd.DataFrame(index=cohort.feature_names))
+        shell.uns["gpuxspace_store"] = STORE_VERSION
+        shell.write_zarr(path)
+        group = zarr.open_group(path, mode="r+", use_consolidated=False)
+        matrix = group.create_array(
+            "X",
+            shape=(n_samples, n_features),
+            chunks=(rows, n_features),
+            dtype=np.float32,
+            attributes={"encoding-type": "array", "encoding-version": "0.2.0"},
+            config={"write_empty_chunks": True},
+            overwrite=True,
+        )
+        for block in slices(n_samples, 4 * rows):
+            matrix[block] = np.ascontiguousarray(to_host(cohort.values[block]))
+        zarr.consolidate_metadata(group.store)
+
+
+def storable(samples: pd.DataFrame) -> pd.DataFrame:
+    """AnnData stores text with gaps only as categories, and takes a slash in a name for a path."""
+    columns = {
+        str(name).replace("/", "_") or "unnamed": column
+        if pd.api.types.is_numeric_dtype(column)
+        else column.astype(pd.CategoricalDtype(pd.Index(column.dropna().unique(), dtype=object)))
+        for name, column in samples.items()
+    }
+    return pd.DataFrame(columns, index=samples.index).set_axis(pd.Index(samples.index, dtype=object, name=None))
