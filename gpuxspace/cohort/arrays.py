@@ -72,7 +72,8 @@ def as_table(data: Any, source: str) -> Table:
     """An object's rows are its samples, unless a DataFrame's names show otherwise."""
     if isinstance(data, pd.DataFrame):
         return _from_frame(data, source)
-    values = as_matrix(data)
+    is_lazy = (isinstance(data, np.memmap) or type(data).__module__.startswith("zarr")) and data.ndim == 2
+    values = data if is_lazy else as_matrix(data)
     if is_anndata(data):
         ids, features = as_names(data.obs_names), as_names(data.var_names)
         return Table(source, values, ids, features, about_rows=data.obs.reset_index(drop=True), samples_in="rows")

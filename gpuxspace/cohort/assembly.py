@@ -41,7 +41,7 @@ def assemble(
         not_samples = _matching(TOTAL, ids)
         not_features = _matching(SUMMARY, features)
     else:
-        values, ids, features, about = table.numbers.T, table.column_names, table.row_names, table.about_columns
+        values, ids, features, about = table.numbers[:].T, table.column_names, table.row_names, table.about_columns
         not_samples = _matching(GENE_ANNOTATION, ids) | _matching(TOTAL, ids)
         not_features = _matching(SUMMARY, features) | _matching(TOTAL, features)
     about = sheets.tidy(about.reindex(range(len(ids))))
@@ -76,6 +76,7 @@ def _without(values: Array, rows: np.ndarray, columns: np.ndarray) -> Array:
     """A view, with no copy, where only the first or last rows and columns go."""
     for axis, dropped in enumerate((rows, columns)):
         if dropped.any():
+            values = values[:] if hasattr(values, "chunks") else values
             kept = np.flatnonzero(~dropped)
             chosen = slice(kept[0], kept[-1] + 1) if kept[-1] - kept[0] == len(kept) - 1 else kept
             values = values[chosen] if axis == 0 else values[:, chosen]

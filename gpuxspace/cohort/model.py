@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ class Cohort:
     feature_names: np.ndarray = field(repr=False)
     samples: pd.DataFrame = field(repr=False)  # a row for each sample, in the same order
     notes: tuple[str, ...] = ()  # how the files were understood
+    memo: dict[str, Any] | None = field(default=None, repr=False)  # set by a batch, whose jobs share their binning
 
     def __repr__(self) -> str:
         return f"Cohort({len(self.sample_ids):,} samples × {len(self.feature_names):,} features)"

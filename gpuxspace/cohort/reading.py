@@ -1,19 +1,21 @@
 """`read`: any supported file or object as a Cohort."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort import gdc, sheets, stores
-from gpuxspace.cohort.arrays import as_table
+from gpuxspace.cohort.arrays import as_table, feature_names_of
 from gpuxspace.cohort.assembly import assemble
-from gpuxspace.cohort.model import Cohort
+from gpuxspace.cohort.model import Cohort, as_names, kept_apart
 from gpuxspace.cohort.table import Axis, Table
 from gpuxspace.cohort.text import read_text
 from gpuxspace.device.devices import select
-from gpuxspace.errors import require_choice
+from gpuxspace.errors import InputError, require_choice
 
 
 def read(
@@ -33,7 +35,38 @@ def read(
         label: The name of a label in the matrix file itself, which then settles the orientation.
         threads: How many threads parse text; all cores by default.
     """
-    table, sheet = read_table(matrix, samples, threads)
+    return _assemble(*_read_table(matrix, samples, threads), matrix, samples, samples_in, label)
+
+
+def read_new_samples(
+    matrix: Any, samples: Any, samples_in: str | None, threads: int | None, features: np.ndarray,
+    matches: Callable[[np.ndarray], int],
+) -> Cohort:  # fmt: skip
+    """Read samples for a model. Its `features` settle the orientation, and name the columns of a bare array."""
+    if isinstance(matrix, pd.Series):
+        matrix = matrix.to_frame().T
+    elif getattr(matrix, "ndim", 2) == 1:
+        matrix = matrix[None]
+    table, sheet = _read_table(matrix, samples, threads)
+    if not isinstance(matrix, str | Path) and feature_names_of(matrix) is None:
+        if len(table.column_names) != len(features):
+            raise InputError(
+                f"an array without names must have the model's {len(features):,} columns, not {len(table.column_names):,}"
+            )
+        table.column_names = features
+    elif samples_in is None and table.samples_in is None:
+        # cBioPortal and GCT files can hold the model's kind of name in their second column.
+        named = {"": table.row_names} | {name: as_names(column) for name, column in table.about_rows.items()}
+        counts = {name: matches(kept_apart(names)) for name, names in named.items()}
+        best = max(counts, key=counts.__getitem__)
+        samples_in = "columns" if counts[best] > matches(kept_apart(table.column_names)) else "rows"
+        table.row_names = named[best] if samples_in == "columns" else table.row_names
+    return _assemble(table, sheet, matrix, samples, samples_in, None)
+
+
+def _assemble(
+    table: Table, sheet: pd.DataFrame | None, matrix: Any, samples: Any, samples_in: str | None, label: str | None
+) -> Cohort:
     if samples_in is not None:
         require_choice("samples_in", samples_in, ("rows", "columns"))
     elif sheet is None and not isinstance(matrix, str | Path):
@@ -42,11 +75,7 @@ def read(
     return assemble(table, sheet, sheet_name, cast(Axis | None, samples_in), label)
 
 
-def as_cohort(data: Any) -> Cohort:
-    return data if isinstance(data, Cohort) else read(data)
-
-
-def read_table(
+def _read_table(
     matrix: Any, samples: str | Path | pd.DataFrame | None, threads: int | None
 ) -> tuple[Table, pd.DataFrame | None]:
     path = sheets.existing(matrix) if isinstance(matrix, str | Path) else None
@@ -57,6 +86,8 @@ def read_table(
     suffix = path.suffix.lower()
     if suffix == ".h5ad" or stores.is_zarr(path):
         return stores.read_store(path), sheet
+    if suffix == ".npy":
+        return as_table(stores.memory_map(path), str(path)), sheet
     if suffix in (".parquet", ".pq"):
         return as_table(sheets.parquet_frame(path), str(path)), sheet
     if path.is_dir():

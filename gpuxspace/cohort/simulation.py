@@ -3,7 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from gpuxspace.cohort.model import Cohort
+from gpuxspace.device.memory import require_host_memory
 from gpuxspace.errors import InputError
 
 TISSUES = 6
@@ -20,10 +23,35 @@ class Simulated(NamedTuple):
     tissue: np.ndarray
 
 
+def simulate(n_samples: int = 600, n_features: int = 3000, subtypes: int = 3, *, seed: int = 0) -> Cohort:
+    """A cohort of log2 expression values. Its sheet has `status`, the true `subtype`, `tissue`, `age` and survival."""
+    values, subtype, tissue = simulate_arrays(n_samples, n_features, subtypes, seed)
+    rng = np.random.default_rng([seed, 1])
+    death, follow_up = rng.exponential(120 / 1.7 ** (subtype % 4)), rng.uniform(24, 120, n_samples)
+    ids = _numbered("S", n_samples)
+    sheet = {
+        "sample_id": ids,
+        "status": np.where(subtype > 0, "case", "control"),
+        "subtype": np.array(["control", *_numbered("subtype", subtypes)])[subtype],
+        "tissue": _numbered("tissue", TISSUES)[tissue],
+        "age": rng.normal(60, 11, n_samples).round(),
+        "months": np.minimum(death, follow_up).round(1),
+        "event": (death < follow_up).astype(int),
+    }
+    return Cohort(
+        values, ids, _numbered("GENE", n_features), pd.DataFrame(sheet, pd.Index(ids, name="sample_id")), ("simulated",)
+    )
+
+
+def _numbered(prefix: str, count: int) -> np.ndarray:
+    return np.array([f"{prefix}{number:0{len(str(count))}}" for number in range(1, count + 1)], object)
+
+
 def simulate_arrays(n_samples: int, n_features: int, subtypes: int, seed: int) -> Simulated:
     """Each subtype shifts its own markers. Tissues, which cases and controls share, shift many more genes."""
     if subtypes < 1 or n_features < 2 * subtypes or n_samples < 5 * subtypes:
         raise InputError("a simulation needs at least 1 subtype, and 5 samples and 2 features for each subtype")
+    require_host_memory(4 * n_samples * n_features, f"simulating {n_samples:,} × {n_features:,} values")
     rng = np.random.default_rng(seed)
     n_cases = int(CASE_SHARE * n_samples)
     subtype = rng.permutation(np.r_[1 + np.arange(n_cases) % subtypes, np.zeros(n_samples - n_cases, int)])

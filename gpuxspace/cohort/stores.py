@@ -1,6 +1,7 @@
-"""AnnData on disk: h5ad files, and Zarr stores that open lazily."""
+"""Binary matrices: h5ad files, and AnnData Zarr stores and NumPy files, which open lazily."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from gpuxspace.cohort.arrays import as_matrix
 from gpuxspace.cohort.model import Cohort, as_names
 from gpuxspace.cohort.table import Table
-from gpuxspace.device.devices import slices, to_host
+from gpuxspace.device.devices import slices
 from gpuxspace.device.memory import require_host_memory
 from gpuxspace.errors import InputError
 
@@ -21,6 +22,13 @@ _CHUNK_BYTES = 16 << 20
 
 def is_zarr(path: Path) -> bool:
     return (path / "zarr.json").exists() or (path / ".zgroup").exists()
+
+
+def memory_map(path: Path) -> np.ndarray:
+    try:
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{path} cannot be read as a NumPy array: {error}") from error
 
 
 def read_store(path: Path) -> Table:
@@ -58,7 +66,7 @@ def _as_table(group: Any, path: Path, read_element: Any) -> Table:
     return Table(str(path), values, ids, names, about_rows=samples.reset_index(drop=True), samples_in="rows")
 
 
-def write_store(cohort: Cohort, path: Path) -> None:
+def write_store(cohort: Cohort, path: Path, values_of: Callable[[slice], np.ndarray]) -> None:
     """An AnnData Zarr store whose chunks are blocks of whole rows."""
     import anndata
     import zarr
@@ -81,7 +89,7 @@ def write_store(cohort: Cohort, path: Path) -> None:
             overwrite=True,
         )
         for block in slices(n_samples, 4 * rows):
-            matrix[block] = np.ascontiguousarray(to_host(cohort.values[block]))
+            matrix[block] = values_of(block)
         zarr.consolidate_metadata(group.store)
 
 

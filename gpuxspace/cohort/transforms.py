@@ -1,5 +1,7 @@
 """Recognise raw sequencing counts, and put values on a log scale."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpuxspace.device.devices import Device, to_host
@@ -9,16 +11,20 @@ from gpuxspace.errors import InputError
 TRANSFORMS = ("auto", "none", "log2", "log-cpm")
 
 _MIN_FEATURES = 500
-_ROWS_SAMPLED = 128
+_RUNS, _RUN = 16, 6
 
 
-def look_like_counts(values: Array) -> bool:
+def look_like_counts(shape: tuple[int, int], take: Callable[[np.ndarray], Array]) -> bool:
     """Judge from evenly spaced samples. Each condition rules out another kind of data."""
-    n_samples, n_features = values.shape
+    n_samples, n_features = shape
     if n_features < _MIN_FEATURES:
         return False
-    sample = to_host(values[:: -(-n_samples // _ROWS_SAMPLED)])
-    sample = np.where(np.isnan(sample), 0, sample)
+    # Runs of adjacent rows, since a store is read a chunk at a time.
+    starts = np.linspace(0, max(n_samples - _RUN, 0), _RUNS).astype(int)
+    runs = np.array_split(
+        np.unique(np.minimum(starts[:, None] + np.arange(_RUN), n_samples - 1)), min(_RUNS, n_samples)
+    )
+    sample = np.nan_to_num(np.concatenate([to_host(take(run)) for run in runs]), posinf=0)
     # Logged values, z-scores, ordinal scores and 8-bit pixels stay small.
     if sample.min() < 0 or sample.max() < 1000 or np.median(sample.sum(axis=1, dtype=np.float64)) < 1e4:
         return False

@@ -7,27 +7,28 @@ import numpy as np
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 
-_DENSE = 96
-_MAX_STEPS = 60
+_DENSE = 192
+_TOLERANCE = 1e-6
+EXACT, ROUGH = 60, 5  # the most steps: until converged, or enough for the components that stand out from noise
 _ROUNDING = 3e-7  # of float32 products, relative to the largest eigenvalue
 
 
 def leading_eigenpairs(
-    device: Device, multiply: Callable[[Array], Array], n: int, count: int, tolerance: float = 1e-6
+    device: Device, multiply: Callable[[Array], Array], n: int, count: int, steps: int = EXACT
 ) -> tuple[np.ndarray, Array]:
     """Eigenvalues, largest first, and (n, count) float64 eigenvectors. `multiply` maps float32 (n, b) to (n, b)."""
-    return device.serially(_block_lanczos, device, multiply, n, count, tolerance)
+    return device.serially(_block_lanczos, device, multiply, n, count, steps)
 
 
 def _block_lanczos(
-    device: Device, multiply: Callable[[Array], Array], n: int, count: int, tolerance: float
+    device: Device, multiply: Callable[[Array], Array], n: int, count: int, steps: int
 ) -> tuple[np.ndarray, Array]:
     xp = device.xp
     width = -(-(count + 6) // 8) * 8
     start = np.eye(n) if n <= max(_DENSE, 3 * width) else np.random.default_rng(0).standard_normal((n, width))
     block = xp.linalg.qr(device.put(start))[0]
     basis, images, projected = xp.empty((0, n)), xp.empty((0, n)), np.empty((0, 0))
-    for _ in range(_MAX_STEPS):
+    for _ in range(steps):
         image = multiply(xp.ascontiguousarray(block, np.float32)).astype(np.float64)
         basis, images = xp.concatenate([basis, block.T]), xp.concatenate([images, image.T])
         overlap = basis @ image
@@ -38,7 +39,7 @@ def _block_lanczos(
         values, rotation = values[::-1][:count], device.put(np.ascontiguousarray(rotation[:, ::-1][:, :count].T))
         vectors = rotation @ basis
         residuals = to_host(xp.linalg.norm(rotation @ images - device.put(values)[:, None] * vectors, axis=1))
-        if len(basis) >= n or (residuals <= tolerance * np.abs(values) + _ROUNDING * largest).all():
+        if len(basis) >= n or (residuals <= _TOLERANCE * np.abs(values) + _ROUNDING * largest).all():
             break
         block = xp.linalg.qr((image - basis.T @ overlap)[:, : n - len(basis)])[0]
         for _ in range(2):  # Where the matrix has run out of rank, the first pass normalises rounding error.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuxspace.device.team import Array
-from gpuxspace.geometry.eigen import largest_entry_signs, leading_eigenpairs, product
+from gpuxspace.geometry.eigen import EXACT, largest_entry_signs, leading_eigenpairs, product
 from gpuxspace.geometry.space import Space
 
 _COVARIANCE_DIMENSIONS = 1024
@@ -18,17 +18,17 @@ class Components(NamedTuple):
     axes: Array  # (dimensions, count) float32; unit vectors, or zero beyond the points' rank
 
 
-def pca(space: Space, count: int = 2, tolerance: float = 1e-6) -> Components:
+def pca(space: Space, count: int = 2, steps: int = EXACT) -> Components:
     device, xp = space.device, space.device.xp
     found = min(count, space.n, space.dimensions)
     if space.dimensions <= min(space.n, _COVARIANCE_DIMENSIONS) and not space.gram_is_ready:
         covariance = _summed(space, space.n, space.dimensions, lambda rows: _self_product(space.centred(rows=rows)))
-        axes = leading_eigenpairs(device, lambda block: covariance @ block, space.dimensions, found, tolerance)[1]
+        axes = leading_eigenpairs(device, lambda block: covariance @ block, space.dimensions, found, steps)[1]
         axes = xp.ascontiguousarray(axes, np.float32)
         blocks = device.blocks(space.n, 16 * space.dimensions)
         scores = xp.concatenate(device.map(lambda rows: space.centred(rows=rows) @ axes, blocks))
     else:
-        values, vectors = leading_eigenpairs(device, lambda block: _gram_times(space, block), space.n, found, tolerance)
+        values, vectors = leading_eigenpairs(device, lambda block: _gram_times(space, block), space.n, found, steps)
         lengths = device.put(np.sqrt(np.where(values > 1e-10 * values[0], values, 0)))
         scores = vectors * lengths
         weights = xp.ascontiguousarray(vectors / xp.where(lengths > 0, lengths, np.inf), np.float32)

@@ -16,9 +16,9 @@ _NOWHERE = (1 << 63) - 1
 _MERGE_ERROR = 2.0**-22
 
 
-def ward(space: Space) -> np.ndarray:
-    """SciPy's linkage matrix. This uses up the space's Gram matrix."""
-    clusters = _Ward(space)
+def ward(space: Space, weights: Array | None = None) -> np.ndarray:
+    """SciPy's linkage matrix. A weight is how many equal points one stands for. This uses up the Gram matrix."""
+    clusters = _Ward(space, weights)
     return agglomerate(space.device, clusters, space.n, clusters.twins)
 
 
@@ -32,7 +32,7 @@ class _Columns(NamedTuple):
 
 
 class _Ward:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, weights: Array | None) -> None:
         self.space, self.device = space, space.device
         xp = self.device.xp
         self.centroids, self.slots_used = Centroids.of(self.device, space.points), 0
@@ -42,8 +42,10 @@ class _Ward:
         self.coordinates = None if space.has_gram else space.coordinates.copy()
         # Equal points would otherwise merge one pair a round.
         self.twins = first, repeats = exact.duplicates(self.device, self.centroids)
+        if weights is not None:
+            self.centroids.size[:] = weights
         if len(repeats):
-            self.centroids.size[:] += xp.bincount(first, minlength=space.n)
+            self.centroids.size[:] += xp.bincount(first, self.centroids.size[repeats], space.n)
             self.centroids.size[repeats], self.norms[repeats] = 0, np.inf
 
     def nearest(self, queries: Array, active: Array) -> Array:

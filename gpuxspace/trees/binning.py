@@ -1,10 +1,11 @@
 """Turn a float32 matrix into feature-major bytes, so that a node reads only the columns that it tries."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, Strided
+from gpuxspace.device.devices import Device, Strided, slices
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import SEARCH_WIDTH, count_below, prefetch
 from gpuxspace.device.team import Array, Team, jobs, spread, sync
@@ -14,6 +15,7 @@ MISSING = N_CODES - 1
 
 _INNER_EDGES = MISSING - 3  # One edge goes below the sample and one above it; there is one more bin than edges.
 _INFINITY = np.float32(np.inf)
+_BLOCK_VALUES = 1 << 25
 _TILE_FEATURES, _TILE_ROWS, _JOB_ROWS = 32, 128, 4096
 
 
@@ -24,21 +26,44 @@ class Bins(NamedTuple):
 
 def bin_features(device: Device, values: Array) -> Bins:
     """Give each feature up to 255 bins that hold equally many of its distinct values. No seed is involved."""
-    n_samples, n_features = values.shape
-    bins = Bins(device.scratch((n_features, n_samples), np.uint8), device.scratch((n_features, N_CODES), np.float32))
-    n_sampled = min(n_samples, max(1024, min(n_samples // 8, 16384)))
-    rows = device.put(np.sort(np.random.default_rng(0).choice(n_samples, n_sampled, replace=False)))
-    matrix = device.strided(values)
-
-    def find_edges(block: slice) -> None:
-        sample = device.xp.ascontiguousarray(values[rows, block].T)
-        sample.sort(axis=1)
-        device.run(_place_edges, len(sample), sample, bins.edges[block])
-
-    device.map(find_edges, device.blocks(n_features, 32 * n_sampled))
-    tiles = -(-n_features // _TILE_FEATURES) * -(-n_samples // _JOB_ROWS)
-    device.run(_encode, tiles, matrix, bins.edges.reshape(-1), bins.codes, tiles)
+    rows = device.put(_sampled_rows(len(values)))
+    bins = _empty_bins(device, values.shape, lambda columns: values[rows, columns])
+    _encode_rows(device, values, 0, bins)
     return bins
+
+
+def bin_in_blocks(device: Device, shape: tuple[int, int], take: Callable[[np.ndarray], Array]) -> Bins:
+    """The same bins, for a matrix that is read a block of rows at a time."""
+    sample = take(_sampled_rows(shape[0]))
+    bins = _empty_bins(device, shape, lambda columns: sample[:, columns])
+    for rows in slices(shape[0], max(_TILE_ROWS, _BLOCK_VALUES // shape[1])):
+        _encode_rows(device, take(np.arange(rows.start, rows.stop)), rows.start, bins)
+    return bins
+
+
+def _sampled_rows(n_samples: int) -> np.ndarray:
+    count = min(n_samples, max(1024, min(n_samples // 8, 16384)))
+    return np.sort(np.random.default_rng(0).choice(n_samples, count, replace=False))
+
+
+def _empty_bins(device: Device, shape: tuple[int, int], sample_of: Callable[[slice], Array]) -> Bins:
+    n_samples, n_features = shape
+    bins = Bins(device.scratch((n_features, n_samples), np.uint8), device.scratch((n_features, N_CODES), np.float32))
+
+    def find_edges(columns: slice) -> None:
+        sample = sample_of(columns).T.copy(order="C")
+        sample.sort(axis=1)
+        device.run(_place_edges, len(sample), sample, bins.edges[columns])
+
+    device.map(find_edges, device.blocks(n_features, 32 * len(_sampled_rows(n_samples))))
+    return bins
+
+
+def _encode_rows(device: Device, values: Array, first_row: int, bins: Bins) -> None:
+    tiles = -(-values.shape[1] // _TILE_FEATURES) * -(-len(values) // _JOB_ROWS)
+    device.run(
+        _encode, tiles, device.strided(values), len(values), bins.edges.reshape(-1), bins.codes, first_row, tiles
+    )
 
 
 @kernel(gpu_threads=1)
@@ -76,8 +101,10 @@ def _margin(value: float) -> float:
 
 
 @kernel(floats=_TILE_FEATURES * SEARCH_WIDTH)
-def _encode(team: Team, matrix: Strided, edges: Array, codes: Array, n_jobs: int) -> None:
-    n_features, n_samples = codes.shape
+def _encode(
+    team: Team, matrix: Strided, n_samples: int, edges: Array, codes: Array, first_row: int, n_jobs: int
+) -> None:
+    n_features = len(codes)
     chunks = (n_samples + _JOB_ROWS - 1) // _JOB_ROWS
     coarse = team.floats
     for job in jobs(team, n_jobs):
@@ -96,7 +123,7 @@ def _encode(team: Team, matrix: Strided, edges: Array, codes: Array, n_jobs: int
                     value = matrix.flat[np.uint64(row * matrix.row_step + feature * matrix.column_step)]
                     code = SEARCH_WIDTH * count_below(coarse, offset * SEARCH_WIDTH, value)
                     code += count_below(edges, feature * N_CODES + code, value)
-                    out[np.uint64(row)] = code if value == value else MISSING
+                    out[np.uint64(first_row + row)] = code if value == value else MISSING
 
 
 @routine

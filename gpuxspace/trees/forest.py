@@ -11,12 +11,8 @@ from gpuxspace.trees.ensemble import NODE_TYPES, Ensemble, Nodes
 from gpuxspace.trees.growing import MAX_PENDING, VOTE_SCALE, Training, Workspace, grow
 from gpuxspace.trees.splitting import Rules
 
-_NODES_AT_ONCE = 1 << 25
-
-
-class Model(NamedTuple):
-    ensemble: Ensemble
-    out_of_bag: np.ndarray | None  # P(case) from the trees that did not see a sample; NaN if all of them did
+_NODES_AT_ONCE = 1 << 22
+_NODE_BYTES = sum(np.dtype(kind).itemsize for kind in NODE_TYPES)
 
 
 class Growth(NamedTuple):
@@ -28,40 +24,59 @@ class Growth(NamedTuple):
     groups: np.ndarray | None = None  # an integer for each sample; a group is in a tree's bag or out of it
 
 
+class Model(NamedTuple):
+    ensemble: Ensemble
+    out_of_bag: np.ndarray | None  # P(case) from the trees that did not see a sample; NaN if all of them did
+    log_odds: bool = False  # whether the output is a margin, not a probability
+
+
+class Grove(NamedTuple):
+    """Some of a forest's trees."""
+
+    trees: list[Nodes]
+    votes: np.ndarray  # (2, samples): the sum of out-of-bag leaf values, and their number
+
+
 def grow_forest(device: Device, bins: Bins, is_case: np.ndarray, growth: Growth) -> Model:
     """Grow trees on class-balanced bootstraps until their leaves are pure or cannot keep `min_leaf` draws each."""
-    xp = device.xp
-    trees, seed, min_leaf, groups = growth
-    n_features, n_samples = bins.codes.shape
+    return joined([grow_trees(device, bins, is_case, growth, slice(0, growth.trees))], len(bins.codes))
+
+
+def joined(groves: list[Grove], n_features: int) -> Model:
+    ensemble = Ensemble.of([tree for grove in groves for tree in grove.trees], n_features)
+    ensemble.nodes.value[:] /= ensemble.n_trees
+    total, count = np.sum([grove.votes for grove in groves], axis=0)
+    return Model(ensemble, np.where(count > 0, total / (VOTE_SCALE * np.maximum(count, 1)), np.nan))
+
+
+def grow_trees(device: Device, bins: Bins, is_case: np.ndarray, growth: Growth, which: slice) -> Grove:
+    xp, (n_features, n_samples), count = device.xp, bins.codes.shape, which.stop - which.start
     data = Training(
         bins.codes.reshape(-1),
         bins.edges,
         device.put(is_case, np.uint8),
         device.put(np.argsort(is_case, kind="stable"), np.int32),
-        device.put(np.zeros(0) if groups is None else groups, np.int32),
+        device.put(np.zeros(0) if growth.groups is None else growth.groups, np.int32),
         int(n_samples - is_case.sum()),
-        seed,
+        growth.seed,
     )
-    rules = Rules(n_samples, n_features, ((n_features - 1).bit_length() + 1) // 2, math.isqrt(n_features), min_leaf)
-    teams = device.teams(trees, 36 * n_samples)
+    half_bits = ((n_features - 1).bit_length() + 1) // 2
+    rules = Rules(n_samples, n_features, half_bits, math.isqrt(n_features), growth.min_leaf)
+    capacity = 2 * (n_samples // growth.min_leaf) + 1
+    teams = device.teams(count, 36 * n_samples + _NODE_BYTES * capacity)
     work = Workspace(
         xp.empty((teams, n_samples), np.int32),
         xp.empty((teams, 2, n_samples), np.int64),
         xp.empty((teams, MAX_PENDING, 8), np.int64),
         xp.zeros((teams, 2, n_samples), np.int64),
     )
-    capacity = 2 * n_samples
-    at_once = min(trees, teams * max(1, min(16, _NODES_AT_ONCE // (teams * capacity))))
+    at_once = min(count, teams * max(1, _NODES_AT_ONCE // (teams * capacity)))
     out = Nodes(*(xp.empty((at_once, capacity), dtype) for dtype in NODE_TYPES))
-    grown: list[Nodes] = []
-    for batch in slices(trees, at_once):
+    trees: list[Nodes] = []
+    for batch in slices(count, at_once):
         sizes = xp.empty(batch.stop - batch.start, np.int64)
-        device.launch(grow, teams, data, rules, batch.start, work, out, sizes)
+        device.launch(grow, teams, data, rules, which.start + batch.start, work, out, sizes)
         sizes = to_host(sizes)
-        fields = [to_host(field[: len(sizes), : sizes.max()].copy()) for field in out]
-        grown += [Nodes(*(field[tree, :size] for field in fields)) for tree, size in enumerate(sizes)]
-
-    ensemble = Ensemble.of(grown, n_features)
-    ensemble.nodes.value[:] /= trees
-    total, count = to_host(work.votes.sum(axis=0))
-    return Model(ensemble, np.where(count > 0, total / (VOTE_SCALE * np.maximum(count, 1)), np.nan))
+        fields = [to_host(field[: len(sizes), : int(sizes.max())].copy()) for field in out]
+        trees += [Nodes(*(field[tree, :size] for field in fields)) for tree, size in enumerate(sizes)]
+    return Grove(trees, to_host(work.votes.sum(axis=0)))

@@ -1,0 +1,102 @@
+"""Covariates as numbers or categories, and regressing them out."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.cohort.labels import key_of
+from gpuxspace.errors import InputError, listing
+
+MAX_CODES = 10
+
+_CODED = re.compile(r"site|batch|plate|cohort|cent(er|re)|scanner|study|lane|(^|[_. ])id$", re.IGNORECASE)
+_SAME_AS_DIAGNOSIS = 0.8  # of the diagnosis's variance
+
+
+def as_numbers(column: pd.Series) -> np.ndarray | None:
+    """The column as float64 with NaN for missing, or None if it holds words."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    present = column.notna().to_numpy()
+    text = (
+        column.astype(object).where(present, "nan").astype(str).str.replace(r"^([-+]?\d+),(\d+)$", r"\1.\2", regex=True)
+    )
+    numbers = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
+    return None if np.isnan(numbers[present]).any() else numbers
+
+
+def as_keys(column: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(column.to_numpy(object))
+    return np.array([*map(key_of, distinct), ""], object)[codes]
+
+
+def as_measurement(column: pd.Series) -> np.ndarray | None:
+    """None for categories: words, a few codes, or numbers under a name like `site`."""
+    numbers = as_numbers(column)
+    if numbers is None:
+        return None
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    coded = (distinct % 1 == 0).all() and (len(distinct) <= MAX_CODES or _CODED.search(str(column.name)))
+    return None if coded else np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+class Term(NamedTuple):
+    """A covariate's columns of the design matrix, centred on the controls. A missing value gets no adjustment."""
+
+    name: str
+    levels: list[str]  # empty for a measurement
+    centre: list[float]
+
+    def design(self, column: pd.Series) -> np.ndarray:
+        if not self.levels:
+            if (numbers := as_numbers(column)) is None:
+                raise InputError(f"column {self.name!r} must hold numbers")
+            return np.where(np.isfinite(numbers), numbers - self.centre[0], 0)[:, None]
+        keys = as_keys(column)
+        if unseen := sorted(set(keys).difference(self.levels, [""])):
+            raise InputError(f"cannot adjust for {self.name!r}: no control has the value {listing(unseen)}")
+        return np.where(
+            (keys == "")[:, None], 0, (keys[:, None] == np.array(self.levels, object)) - np.array(self.centre)
+        )
+
+
+def term_for(column: pd.Series, is_case: np.ndarray) -> Term:
+    name, numbers, keys = str(column.name), as_measurement(column), as_keys(column)
+    if not (keys[~is_case] != "").any():
+        raise InputError(f"cannot adjust for {name!r}: no control has a value, so it only restates the diagnosis")
+    known = keys != ""
+    categories = pd.factorize(keys[known])[0] if numbers is None else quantile_codes(numbers[known], is_case[known])
+    if (share := explained_share(is_case[known].astype(int), categories)) > _SAME_AS_DIAGNOSIS:
+        raise InputError(
+            f"cannot adjust for {name!r}: it is the diagnosis under another name (it explains {share:.0%} of who is a case)"
+        )
+    if numbers is not None:
+        return Term(name, [], [float(np.nanmean(numbers[~is_case]))])
+    levels, counts = np.unique(keys[known & ~is_case], return_counts=True)
+    if 2 * len(levels) > counts.sum():
+        raise InputError(f"cannot adjust for {name!r}: it has {len(levels):,} values among {counts.sum():,} controls")
+    return Term(name, levels.tolist(), (counts / counts.sum()).tolist())
+
+
+def design_matrix(terms: Sequence[Term], columns: Sequence[pd.Series]) -> np.ndarray:
+    return np.hstack([term.design(column) for term, column in zip(terms, columns, strict=True)]).astype(np.float32)
+
+
+def quantile_codes(numbers: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Deciles, and further cuts where the classes would change if the numbers put them in order."""
+    by_class = pd.Series(numbers).groupby(classes).agg(["median", "size"]).sort_values("median")
+    shares = by_class["size"].cumsum().to_numpy() / len(classes)
+    cuts = np.quantile(numbers, np.r_[np.arange(1, 10) / 10, shares[:-1]], method="inverted_cdf")
+    return np.unique(np.searchsorted(np.unique(cuts), numbers), return_inverse=True)[1]
+
+
+def explained_share(classes: np.ndarray, categories: np.ndarray) -> float:
+    """How much of the variance in class membership the categories explain, less what so many would by chance."""
+    table = pd.crosstab(categories, classes).to_numpy(np.float64)
+    n, used = table.sum(), len(table)
+    within = n - ((table**2).sum(axis=1) / table.sum(axis=1)).sum()
+    total = n - (table.sum(axis=0) ** 2).sum() / n
+    return 0.0 if total == 0 or used >= n else float(max(0, 1 - within / (n - used) / (total / (n - 1))))

@@ -1,0 +1,90 @@
+"""Each feature's mean and variance within classes of samples, ignoring missing values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.kernels import kernel
+from gpuxspace.device.team import Array, Team, jobs, spread
+
+_COLUMNS = 1024
+_PARTS = 8
+
+
+class Moments(NamedTuple):
+    """(classes, features) float64 arrays on the host."""
+
+    count: np.ndarray  # type: ignore[assignment]
+    mean: np.ndarray  # 0 where the count is
+    squares: np.ndarray  # the sum of squared deviations
+
+    def pooled(self, classes: np.ndarray | slice = slice(None)) -> "Moments":
+        """Several classes as one."""
+        count, mean = self.count[classes], self.mean[classes]
+        total = count.sum(axis=0, keepdims=True)
+        centre = (count * mean).sum(axis=0, keepdims=True) / np.maximum(total, 1)
+        return Moments(total, centre, (self.squares[classes] + count * (mean - centre) ** 2).sum(axis=0, keepdims=True))
+
+
+def class_moments(device: Device, values: Array, classes: np.ndarray) -> Moments:
+    n_classes, n_features = int(classes.max()) + 1, values.shape[1]
+    bands = -(-n_features // _COLUMNS)
+    parts = max(1, _PARTS // bands)
+    sums = device.xp.zeros((parts, n_classes, 3, n_features))
+    # Sums are taken about a value from each column, so that an offset costs no precision.
+    origin = device.xp.nan_to_num(device.xp.fmax(values[0], values[-1])).astype(np.float64)
+    device.run(_sum, parts * bands, device.strided(values), device.put(classes, np.int64), origin, sums)
+    count, first, second = to_host(sums.sum(axis=0)).transpose(1, 0, 2)
+    shift = first / np.maximum(count, 1)
+    return Moments(count, np.where(count > 0, to_host(origin) + shift, 0), np.maximum(second - first * shift, 0))
+
+
+@kernel()
+def _sum(team: Team, matrix: Array, classes: Array, origin: Array, sums: Array) -> None:
+    parts, n_rows = len(sums), len(classes)
+    for job in jobs(team, parts * ((len(origin) + _COLUMNS - 1) // _COLUMNS)):
+        part, start = job % parts, job // parts * _COLUMNS
+        for row in range(n_rows * part // parts, n_rows * (part + 1) // parts):
+            own = sums[part, classes[row]]
+            for offset in spread(0, min(_COLUMNS, len(origin) - start)):
+                column = np.uint64(start + offset)
+                gap = (
+                    matrix.flat[np.uint64(row * matrix.row_step + (start + offset) * matrix.column_step)]
+                    - origin[column]
+                )
+                own[0, column] += 1.0 if gap == gap else 0.0
+                own[1, column] += gap if gap == gap else 0.0
+                own[2, column] += gap * gap if gap == gap else 0.0
+
+
+class Scaler(NamedTuple):
+    """Standardises features. A missing value becomes the mean, and a constant feature zero."""
+
+    mean: np.ndarray  # float32
+    deviation: np.ndarray  # float32; 0 for a constant feature
+
+    @classmethod
+    def of(cls, moments: Moments) -> "Scaler":
+        count, mean, squares = (part[0] for part in moments.pooled())
+        deviation = np.sqrt(squares / np.maximum(count, 1))
+        return cls(
+            mean.astype(np.float32), np.where(deviation > 1e-7 * np.abs(mean) + 1e-30, deviation, 0).astype(np.float32)
+        )
+
+    def apply(self, device: Device, values: Array, rows: np.ndarray, limit: float) -> Array:
+        """The chosen rows in standard deviations, cut off at ± `limit`."""
+        inverse = 1 / np.where(self.deviation > 0, self.deviation, np.float32(np.inf))
+        out = device.xp.empty((len(rows), len(inverse)), np.float32)
+        arguments = device.put(rows, np.int64), device.put(self.mean), device.put(inverse), np.float32(limit)
+        device.run(_standardise, out.size >> 16, device.strided(values), *arguments, out)
+        return out
+
+
+@kernel()
+def _standardise(team: Team, matrix: Array, rows: Array, mean: Array, inverse: Array, limit: float, out: Array) -> None:
+    for position in range(len(out) * team.number // team.total, len(out) * (team.number + 1) // team.total):
+        start, target = rows[position] * matrix.row_step, out[position]
+        for column in spread(0, len(mean)):
+            score = (matrix.flat[np.uint64(start + column * matrix.column_step)] - mean[column]) * inverse[column]
+            target[column] = max(-limit, min(limit, score)) if score == score else np.float32(0)

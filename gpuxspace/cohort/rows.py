@@ -1,0 +1,157 @@
+"""A matrix that is transformed and adjusted as its rows are read, so that it never has to be held whole."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpuxspace.cohort.transforms import TRANSFORMS, look_like_counts, transformed
+from gpuxspace.device.devices import Device, on_gpu, to_host
+from gpuxspace.device.team import Array
+from gpuxspace.errors import InputError, require_choice
+
+ABSENT = -1
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Rows:
+    source: Array  # a NumPy or CuPy array, a memory map or a Zarr array
+    chosen: np.ndarray  # ascending rows of the source
+    sample_ids: np.ndarray | None = None  # of the source's rows, for messages
+    feature_names: np.ndarray | None = None  # of the source's columns
+    columns: np.ndarray | None = None  # of the source, or ABSENT for a column of missing values
+    transform: str = "none"
+    design: np.ndarray | None = None  # (chosen, terms)
+    effects: np.ndarray | None = None  # (terms, features); design @ effects is subtracted
+    memo: dict[str, Any] | None = None  # where runs on one matrix leave work for each other
+    identity: str = ""  # of loaded rows, what they were loaded from
+    checked: bool = False  # no value is infinite, and nothing is left to do
+
+    @classmethod
+    def ready(cls, values: Array) -> "Rows":
+        return cls(values, np.arange(len(values)), checked=True)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.chosen), self.source.shape[1] if self.columns is None else len(self.columns)
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * self.shape[0] * self.shape[1]
+
+    @property
+    def is_whole_source(self) -> bool:
+        """Whether the values are the source itself, already in memory as float32."""
+        in_memory = on_gpu(self.source) or isinstance(self.source, np.ndarray)
+        untouched = self.columns is None and self.transform == "none" and self.effects is None
+        return in_memory and untouched and self.source.dtype == np.float32 and len(self.chosen) == self.source.shape[0]
+
+    def subset(self, positions: np.ndarray | slice) -> "Rows":
+        design = None if self.design is None else self.design[positions]
+        return replace(self, chosen=self.chosen[positions], design=design)
+
+    def loaded(self, device: Device) -> "Rows":
+        return replace(Rows.ready(self.values(device)), memo=self.memo, identity=self._fingerprint())
+
+    def remembered(self, name: str, compute: Callable[[], Result]) -> Result:
+        """Reuse the last result of this name, if it came from the same values."""
+        if self.memo is None:
+            return compute()
+        fingerprint, result = self.memo.get(name, ("", None))
+        if fingerprint != self._fingerprint():
+            self.memo[name] = _, result = self._fingerprint(), compute()
+        return result
+
+    def _fingerprint(self) -> str:
+        if self.memo is None:
+            return ""
+        arrays = (
+            b"" if part is None else part.tobytes() for part in (self.chosen, self.columns, self.design, self.effects)
+        )
+        return hashlib.sha256(b"|".join([self.identity.encode(), self.transform.encode(), *arrays])).hexdigest()
+
+    def with_transform(self, transform: str) -> "Rows":
+        """`auto` reads a few rows, to see whether they are counts."""
+
+        def stored(positions: np.ndarray) -> Array:
+            block = self._read(self.chosen[positions]).astype(np.float32, copy=False)
+            return block if self.columns is None else block[:, self.columns]
+
+        require_choice("transform", transform, TRANSFORMS)
+        if transform == "auto":
+            transform = "log-cpm" if look_like_counts(self.shape, stored) else "none"
+        return replace(self, transform=transform)
+
+    def portable(self) -> "Rows":
+        """The same rows, fit to send to another process: a store's address, or only these rows of an array."""
+        if not (on_gpu(self.source) or isinstance(self.source, np.ndarray)):
+            return replace(self, memo=None, sample_ids=None)
+        ids = None if self.sample_ids is None else self.sample_ids[self.chosen]
+        values = np.asarray(to_host(self._read(self.chosen)))
+        return replace(self, source=values, chosen=np.arange(len(values)), sample_ids=ids, memo=None)
+
+    def values(self, device: Device) -> Array:
+        """As a float32 matrix on the device. The caller must not write to it."""
+        if self.is_whole_source:
+            whole = device.put(self.source)
+            if not self.checked and any(
+                device.map(lambda part: bool(device.xp.isinf(part).any()), _parts(device, whole))
+            ):
+                self._refuse_infinity(device, whole, self.chosen)
+            return whole
+        out = device.xp.empty(self.shape, np.float32)
+        effects = None if self.effects is None else device.put(self.effects)
+
+        def fill(block: slice) -> None:
+            out[block] = self._prepare(device, self.chosen[block])
+            if effects is not None and self.design is not None:
+                out[block] -= device.put(self.design[block]) @ effects
+
+        device.map(fill, self._blocks(device))
+        return out
+
+    def _blocks(self, device: Device) -> list[slice]:
+        """A store is read in whole chunks, each once."""
+        chunks = getattr(self.source, "chunks", None)
+        if chunks is None:
+            return device.blocks(len(self.chosen), 4 * self.source.shape[1])
+        bounds = [0, *(1 + np.flatnonzero(np.diff(self.chosen // chunks[0]))).tolist(), len(self.chosen)]
+        return list(map(slice, bounds[:-1], bounds[1:]))
+
+    def _read(self, rows: np.ndarray) -> Array:
+        first, end = int(rows[0]), int(rows[-1]) + 1
+        try:
+            span = self.source[first:end]
+        except Exception as error:  # A damaged chunk fails in its codec.
+            raise InputError(f"rows {first:,} to {end:,} of the matrix cannot be read: {error}") from error
+        return span if len(rows) == end - first else span[rows - first]
+
+    def _prepare(self, device: Device, rows: np.ndarray) -> Array:
+        with np.errstate(over="ignore"):
+            block = device.put(self._read(rows), np.float32)
+        if self.columns is not None:
+            block = block.take(device.put(np.maximum(self.columns, 0)), axis=1)
+            block[:, device.put(np.flatnonzero(self.columns == ABSENT))] = np.nan
+        if not self.checked and device.xp.isinf(block).any():
+            self._refuse_infinity(device, block, rows)
+        return transformed(device, block, self.transform, rows if self.sample_ids is None else self.sample_ids[rows])
+
+    def _refuse_infinity(self, device: Device, block: Array, rows: np.ndarray) -> None:
+        row, column = divmod(int(device.xp.isinf(block).argmax()), block.shape[1])
+        row, column = int(rows[row]), column if self.columns is None else int(self.columns[column])
+        sample = row if self.sample_ids is None else self.sample_ids[row]
+        feature = column if self.feature_names is None else self.feature_names[column]
+        raise InputError(f"the value for sample {sample!r}, feature {feature!r}, is infinite or too large for float32")
+
+
+def _parts(device: Device, matrix: Array) -> list[Array]:
+    lines = matrix.T if matrix.flags.f_contiguous else matrix
+    return [lines[block] for block in device.blocks(len(lines), 4 * lines.shape[1])]
+
+
+def finite_values(device: Device, values: Array) -> Array:
+    return Rows(values, np.arange(len(values))).values(device)

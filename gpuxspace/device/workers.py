@@ -1,0 +1,108 @@
+"""Share out independent pieces of work: among this process's threads, or among the workers of a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from gpuxspace.device.devices import Device, select
+
+Result = TypeVar("Result")
+Task = Callable[[Device, Any, Any], Result]  # (the device where it runs, what all pieces share, one piece)
+
+_ROUNDS = 4
+
+
+class Workers:
+    """This process alone."""
+
+    count = 1
+    remote = False
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    def __str__(self) -> str:
+        return "this process"
+
+    def map(self, task: Task[Result], shared: Any, pieces: Iterable[Any], *, small: bool = False) -> Iterator[Result]:
+        """Results in order. `small` pieces run side by side on one thread each; the others use all threads in turn."""
+        if small:
+            return iter(self.device.map(lambda piece: task(self.device, shared, piece), pieces))
+        return (task(self.device, shared, piece) for piece in pieces)
+
+
+class DaskWorkers(Workers):
+    """Each worker receives what is shared once, and a piece only when it is about to need it."""
+
+    remote = True
+
+    def __init__(self, device: Device, client: Any, device_name: str) -> None:
+        super().__init__(device)
+        self.client, self.device_name = client, device_name
+        client.wait_for_workers(1, timeout=120)
+        self.count = sum(client.nthreads().values())
+
+    def __str__(self) -> str:
+        return f"a Dask cluster with {self.count} slot{'s' * (self.count > 1)}"
+
+    def map(self, task: Task[Result], shared: Any, pieces: Iterable[Any], *, small: bool = False) -> Iterator[Result]:
+        from distributed import KilledWorker
+
+        waiting: list[tuple[Any, Any]] = []
+        sent = self._send(shared)
+
+        def submit(piece: Any) -> tuple[Any, Any]:
+            return piece, self.client.submit(_run, task, self.device_name, sent, self._send(piece, False), pure=False)
+
+        def collect() -> Result:
+            nonlocal sent
+            for attempt in range(_ROUNDS):
+                try:
+                    result = waiting[0][1].result()
+                except (KilledWorker, *_cancellations()):
+                    if attempt == _ROUNDS - 1:
+                        raise
+                    # Data that only a dead worker held are gone, and the tasks that needed them are cancelled.
+                    self.client.wait_for_workers(1, timeout=120)
+                    sent = self._send(shared)
+                    waiting[:] = [
+                        job if job[1].status == "finished" and i else submit(job[0]) for i, job in enumerate(waiting)
+                    ]
+                else:
+                    break
+            waiting.pop(0)
+            return result
+
+        for piece in pieces:
+            waiting.append(submit(piece))
+            if len(waiting) > 3 * self.count:
+                yield collect()
+        while waiting:
+            yield collect()
+
+    def _send(self, value: Any, everywhere: bool = True) -> Any:
+        return self.client.scatter([Parcel(value)], broadcast=everywhere, hash=False)[0]
+
+
+class Parcel:
+    """Keeps Dask from looking inside, and reading a tuple as a task."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _cancellations() -> tuple[type[BaseException], ...]:
+    import asyncio
+    import concurrent.futures
+
+    return asyncio.CancelledError, concurrent.futures.CancelledError
+
+
+def worker_device(name: str) -> Device:
+    from distributed import get_worker
+
+    # A cluster that we start runs one task a worker, and says how many cores that task may use.
+    return select(name, int(get_worker().state.total_resources.get("cores", 1)))
+
+
+def _run(task: Task[Result], device_name: str, shared: Parcel, piece: Parcel) -> Result:
+    return task(worker_device(device_name), shared.value, piece.value)

@@ -1,0 +1,43 @@
+"""Time each stage, say what ran it, and report progress."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpuxspace.device.devices import Device
+
+log = logging.getLogger("gpuxspace")
+
+
+class Clock:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.seconds: dict[str, float] = {}
+        self.ran_by: dict[str, str] = {}
+        self.approximations: dict[str, str] = {}
+        self.quiet = False
+        self._depth = 0
+
+    @contextmanager
+    def stage(self, name: str, by: str = "gpuxspace") -> Iterator[None]:
+        """A stage inside another counts towards the outer one."""
+        if self._depth or self.quiet:
+            yield
+            return
+        log.debug(name, extra={"stage": name})
+        start, self._depth = time.perf_counter(), 1
+        try:
+            yield
+            self.device.wait()
+        finally:
+            self._depth = 0
+        elapsed = time.perf_counter() - start
+        self.seconds[name] = self.seconds.get(name, 0.0) + elapsed
+        self.ran_by[name] = " + ".join(dict.fromkeys([*self.ran_by.get(name, by).split(" + "), by]))
+        log.info("%s: %.2f s", name, elapsed)
+
+    def approximate(self, stage: str, how: str) -> None:
+        if not self.quiet and self.approximations.get(stage) != how:
+            self.approximations[stage] = how
+            log.info("%s: %s", stage, how)

@@ -1,0 +1,1 @@
+"""Run folders, saved models, the report and its figures, batches and Dask clusters."""

@@ -1,0 +1,60 @@
+"""Write a cohort: as text for `simulate`, and as a Zarr store for `convert`."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+
+from gpuxspace.cohort.model import Cohort
+from gpuxspace.cohort.rows import Rows
+from gpuxspace.cohort.stores import is_zarr, write_store
+from gpuxspace.device.devices import select, slices
+from gpuxspace.errors import InputError
+from gpuxspace.runs.folders import check_target, new_folder
+
+TEXT_CONTENTS = ("matrix.tsv.gz", "samples.csv")
+
+_STORE_CONTENTS = (
+    *("zarr.json", ".zgroup", ".zattrs", ".zmetadata"),
+    *("X", "obs", "var", "uns", "obsm", "varm", "obsp", "varp", "layers", "raw"),
+)
+_BLOCK_VALUES = 1 << 20
+
+
+def write_text(cohort: Cohort, folder: Path) -> None:
+    """A row for each sample, to three decimals. Blocks are compressed in parallel, as members of one gzip file."""
+
+    def compressed(rows: slice) -> bytes:
+        block = cohort.values[rows]
+        cells = pa.array(block.round(3).ravel()).cast(pa.string())
+        lines = pyarrow.compute.binary_join(
+            pa.ListArray.from_arrays(np.arange(len(block) + 1) * block.shape[1], cells), "\t"
+        )
+        text = "".join(
+            f"{name}\t{line}\n" for name, line in zip(cohort.sample_ids[rows], lines.to_pylist(), strict=True)
+        )
+        return gzip.compress(text.encode(), 1, mtime=0)
+
+    device, blocks = select("cpu"), slices(len(cohort.values), max(1, _BLOCK_VALUES // cohort.values.shape[1]))
+    with (folder / TEXT_CONTENTS[0]).open("wb") as file:
+        file.write(gzip.compress("\t".join(["sample_id", *cohort.feature_names]).encode() + b"\n", mtime=0))
+        for turn in slices(len(blocks), 4 * device.threads):
+            file.writelines(device.map(compressed, blocks[turn]))
+    cohort.samples.to_csv(folder / TEXT_CONTENTS[1], index=False)
+
+
+def check_store_target(path: Path, overwrite: bool) -> None:
+    target = check_target(path, overwrite)
+    if target.exists() and any(target.iterdir()) and not is_zarr(target):
+        raise InputError(f"{path} is a folder that is not a Zarr store; name a new one")
+
+
+def write_zarr(cohort: Cohort, path: Path, overwrite: bool, transform: str = "auto") -> None:
+    """Counts are stored as counts, so that a run on the store is the same as a run on the file."""
+    check_store_target(path, overwrite)
+    rows = Rows(cohort.values, np.arange(len(cohort.sample_ids)), cohort.sample_ids, cohort.feature_names)
+    rows, device = rows.with_transform("none" if transform == "auto" else transform), select("cpu")
+    with new_folder(path, overwrite, _STORE_CONTENTS) as fresh:
+        write_store(cohort, fresh, lambda block: rows.subset(block).values(device))

@@ -1,0 +1,116 @@
+"""A batch's jobs file, and each job's fingerprint."""
+
+import hashlib
+import inspect
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gpuxspace
+from gpuxspace.cohort.sheets import existing
+from gpuxspace.errors import InputError, listing
+from gpuxspace.runs.analyses import discover
+from gpuxspace.runs.clusters import Placement
+from gpuxspace.subtypes.settings import Settings
+
+SUMMARY_NAME = "summary.tsv"
+
+_PATHS = ("matrix", "samples", "gene_sets")
+_LISTS = ("case", "control", "covariate", "adjust", "survival", "k")
+_DEFAULTS = {
+    name: parameter.default
+    for name, parameter in inspect.signature(discover).parameters.items()
+    if parameter.kind is parameter.KEYWORD_ONLY and name not in Placement._fields[2:]
+}
+_WHOLE_FILE = 64 << 20
+
+
+class Job(NamedTuple):
+    name: str
+    options: dict[str, Any]  # `matrix`, and every keyword of `discover` but the cluster's
+    settings: Settings
+
+    @property
+    def reading(self) -> tuple[Any, ...]:
+        """Jobs that agree in this can share one Cohort."""
+        hint = None if self.options["samples"] or self.options["samples_in"] else self.options["label"]
+        return self.options["matrix"], self.options["samples"], self.options["samples_in"], hint
+
+    def fingerprint(self, digests: dict[str, str]) -> str:
+        """Changes with the inputs, the settings or the release, but not with where the job runs."""
+        described = {name: value for name, value in self.options.items() if name not in Placement._fields}
+        for name in (name for name in _PATHS if described[name]):
+            if described[name] not in digests:
+                digests[described[name]] = _digest(Path(described[name]))
+            described[name] = digests[described[name]]
+        return hashlib.sha256(json.dumps([gpuxspace.__version__, described], sort_keys=True).encode()).hexdigest()
+
+
+def read_jobs(source: str | Path, defaults: dict[str, Any]) -> list[Job]:
+    """Relative paths start at the jobs file. `defaults` apply where a job is silent."""
+    path = existing(source)
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    entries = document.get("job")
+    if (
+        set(document) != {"job"}
+        or not isinstance(entries, list)
+        or not all(isinstance(entry, dict) for entry in entries)
+        or not entries
+    ):
+        raise InputError(f"{path} must hold one [[job]] table for each run, and nothing else")
+    jobs: dict[str, Job] = {}
+    for number, entry in enumerate(entries, 1):
+        try:
+            job = _job(entry, defaults, path.resolve().parent)
+        except InputError as error:
+            raise InputError(f"{path}, job {number}: {error}") from None
+        if jobs.setdefault(job.name.casefold(), job) is not job:
+            raise InputError(f"{path}, job {number}: the name {job.name!r} is taken by an earlier job")
+    return list(jobs.values())
+
+
+def _job(entry: dict[str, Any], defaults: dict[str, Any], folder: Path) -> Job:
+    if unknown := set(entry).difference(_DEFAULTS, ("name", "matrix")):
+        raise InputError(f"unknown key {listing(sorted(unknown))}; the keys are name, matrix, {', '.join(_DEFAULTS)}")
+    if lacking := [key for key in ("name", "matrix", "label") if key not in entry]:
+        raise InputError(f"it lacks {listing(lacking)}")
+    for key, value in entry.items():
+        items = value if key in _LISTS and isinstance(value, list) else [value]
+        kinds = (
+            (str, int, float)
+            if key in ("case", "control")
+            else (str, int)
+            if key == "k"
+            else int
+            if key in ("null_draws", "trees", "seed", "threads")
+            else str
+        )
+        if not all(isinstance(item, kinds) for item in items):
+            raise InputError(f"{key} cannot be {value!r}")
+    options = _DEFAULTS | defaults | entry
+    name = options.pop("name")
+    if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}", name) or name.casefold() == SUMMARY_NAME:
+        raise InputError(f"the name {name!r} cannot be a folder's")
+    options |= {key: str(folder / Path(options[key]).expanduser()) for key in _PATHS if options[key]}
+    return Job(
+        name, options, Settings.checked(**{key: options[key] for key in inspect.signature(Settings.checked).parameters})
+    )
+
+
+def _digest(path: Path) -> str:
+    """A small file goes by its contents. A large one goes by its size and time, since hashing costs as much as a run."""
+    digest = hashlib.sha256()
+    files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+    try:
+        small = sum(file.stat().st_size for file in files) <= _WHOLE_FILE
+        for file in files:
+            digest.update(str(file.relative_to(path)).encode())
+            digest.update(file.read_bytes() if small else f"{file.stat().st_size} {file.stat().st_mtime_ns}".encode())
+    except OSError:
+        return "unreadable"  # The job itself will say why.
+    return digest.hexdigest()

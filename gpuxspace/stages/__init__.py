@@ -1,0 +1,1 @@
+"""Single stages for Python users: explanations, Ward and embeddings, and a scikit-learn transformer."""

@@ -1,0 +1,121 @@
+"""Explanation space as a scikit-learn transformer."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import ClassifierTags
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+
+from gpuxspace.cohort.arrays import as_matrix, is_anndata
+from gpuxspace.cohort.labels import diagnose
+from gpuxspace.cohort.rows import Rows, finite_values
+from gpuxspace.device.devices import like, on_gpu, select, to_host
+from gpuxspace.device.team import Array
+from gpuxspace.engines.library import ENGINES
+from gpuxspace.engines.native import Engine, quiet_engine
+from gpuxspace.errors import InputError, listing, require_choice
+from gpuxspace.subtypes.settings import whole_number
+from gpuxspace.subtypes.signal import auroc
+from gpuxspace.trees.contribs import to_booster
+from gpuxspace.trees.forest import Growth
+from gpuxspace.trees.treeshap import tree_shap
+
+
+class ExplanationSpace(TransformerMixin, BaseEstimator):
+    """Train a case/control model, and map samples to its TreeSHAP values. The defaults are the paper's forest.
+
+    The output has a column for each feature that the model uses. Values are taken as given, with no transform.
+
+    Args:
+        case: The labels that mean a case. By default `y` must have two values, and the greater is the case.
+        min_leaf: The fewest bootstrap draws in a leaf of the forest.
+
+    Attributes:
+        columns_: The used features' positions in `X`.
+        base_value_: What a row's values must be added to, to give the model's output.
+        oob_decision_function_: For the native forest, P(case) from the trees that did not see each sample.
+        oob_auroc_: Its area under the ROC curve.
+    """
+
+    def __init__(
+        self, trees: int = 100, *, min_leaf: int = 1, case: Any = None, model: str = "forest", engine: str = "native",
+        seed: int = 0, device: str = "auto", threads: int | None = None,
+    ) -> None:  # fmt: skip
+        self.trees, self.min_leaf, self.case, self.model = trees, min_leaf, case, model
+        self.engine, self.seed, self.device, self.threads = engine, seed, device, threads
+
+    def fit(self, X: Any, y: Any) -> "ExplanationSpace":
+        engine, values = self._engine(), self._validated(X, reset=True)
+        if y is None:
+            raise InputError("ExplanationSpace requires y to be passed, but the target y is None")
+        diagnosis = diagnose(y, len(values), self._case(y))
+        growth = Growth(
+            *(
+                whole_number(name, getattr(self, name), least)
+                for name, least in (("trees", 1), ("seed", 0), ("min_leaf", 1))
+            )
+        )
+        fitted = engine.fit(Rows(values, diagnosis.rows).loaded(engine.device), diagnosis.is_case, growth)
+        self.ensemble_, self.columns_ = fitted.ensemble, fitted.ensemble.used_features()
+        self.base_value_ = tree_shap(
+            engine.device.host, fitted.ensemble, np.empty((0, 0), np.float32), np.arange(0)
+        ).base_value
+        if (scores := fitted.out_of_bag) is not None:
+            known = ~np.isnan(scores)
+            self.oob_decision_function_ = np.full(len(values), np.nan)
+            self.oob_decision_function_[diagnosis.rows] = scores
+            both = 0 < diagnosis.is_case[known].sum() < known.sum()
+            self.oob_auroc_ = auroc(scores[known], diagnosis.is_case[known]) if both else np.nan
+        return self
+
+    def transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        engine, values = self._engine(), self._validated(X, reset=False)
+        shap = engine.shap(self.ensemble_, finite_values(engine.device, values), np.arange(len(values)))
+        return like(values, shap.values, engine.device)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return _check_feature_names_in(self, input_features)[self.columns_]
+
+    def to_xgboost(self) -> Any:
+        """The model as an `xgboost.Booster` over all of `X`'s columns. It predicts what the explanations add up to."""
+        check_is_fitted(self)
+        booster = to_booster(self.ensemble_)
+        if (names := getattr(self, "feature_names_in_", None)) is not None and not set("[]<").intersection(
+            "".join(names)
+        ):
+            booster.feature_names = list(names)
+        return booster
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
+    def _engine(self) -> Engine:
+        require_choice("engine", self.engine, ENGINES)
+        require_choice("model", self.model, ("forest", "xgboost"))
+        return quiet_engine(select(self.device, self.threads), (ENGINES[self.engine], self.model))
+
+    def _validated(self, X: Any, *, reset: bool) -> Array:
+        X = X.to_df() if is_anndata(X) else X
+        checks = {
+            "dtype": np.float32,
+            "ensure_all_finite": False,
+            "accept_sparse": True,
+            "ensure_min_samples": 1 + reset,
+        }
+        return as_matrix(validate_data(self, X, reset=reset, skip_check_array=on_gpu(X), **checks))
+
+    def _case(self, y: Any) -> Any:
+        if self.case is not None:
+            return self.case
+        labels = np.asarray(to_host(y))
+        classes = np.unique(labels[labels == labels])
+        if len(classes) > 2:
+            raise InputError(f"y must have two classes, or `case` must say which are cases; it has {listing(classes)}")
+        return classes[-1:]

@@ -1,0 +1,1 @@
+"""Recipes, evidence, stability, markers, assignment, and the paper's evaluation."""

@@ -1,0 +1,183 @@
+"""Call subtypes for new samples with the frozen transform, forest and clusters."""
+
+import logging
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.cohort.adjustment import Term, design_matrix
+from gpuxspace.cohort.model import Cohort
+from gpuxspace.cohort.moments import Scaler
+from gpuxspace.cohort.rows import ABSENT, Rows
+from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.team import Array
+from gpuxspace.engines.native import Engine, quiet_engine
+from gpuxspace.errors import InputError, listing
+from gpuxspace.geometry.eigen import product
+from gpuxspace.subtypes.encoder import Classifier, Encoder, Fit, row_blocks
+from gpuxspace.subtypes.gene_sets import base_name
+from gpuxspace.subtypes.study import Study
+
+UNASSIGNED = "unassigned"
+MIN_COVERAGE = 0.8
+
+_FAR = 10.0  # standard deviations
+_REFERENCE_CASES = 500
+_MARGIN = 2.0
+_COHORT = 3  # From this many samples, a majority that is out of range is the cohort's fault, not each sample's.
+
+log = logging.getLogger("gpuxspace")
+
+
+class Envelope(NamedTuple):
+    """What the training cases looked like. A spread is the mean squared distance from the mean, in deviations."""
+
+    spread_low: float
+    spread_high: float
+    weighted_high: float  # with the features weighted by importance
+    present_low: float  # the share of importance that has values
+    p_case_low: float
+
+
+class SubtypeModel(NamedTuple):
+    feature_names: np.ndarray
+    transform: str
+    terms: list[Term]
+    effects: np.ndarray | None
+    encoder: Encoder
+    importance: np.ndarray  # (features,) each one's share of the mean absolute explanation
+    envelope: Envelope
+    classifier: Classifier
+
+
+def freeze(device: Device, study: Study, fit: Fit, classifier: Classifier, p_case: np.ndarray) -> SubtypeModel:
+    cases = np.flatnonzero(study.sample.is_case[fit.seen])
+    step = -(-len(cases) // _REFERENCE_CASES)
+    importance = np.zeros(len(study.feature_names), np.float32)
+    importance[fit.shap.columns] = to_host(device.xp.abs(fit.shap.values[::step]).sum(axis=0))
+    importance = _shares(importance)
+    spread, weighted, present = _spreads(device, fit.values[device.put(cases[::step])], fit.encoder.scaler, importance)
+    envelope = Envelope(
+        float(spread.min()) / _MARGIN**2,
+        float(spread.max()) * _MARGIN,
+        float(weighted.max()) * _MARGIN,
+        float(present.min()) / _MARGIN,
+        min(
+            0.5,
+            float(np.quantile(p_case, 0.002, method="lower")) - 0.02,
+            float(np.quantile(fit.encoded.p_case, 0.002)) - 0.02,
+        ),
+    )
+    rows = study.sample.rows
+    return SubtypeModel(
+        study.feature_names, rows.transform, study.terms, rows.effects, fit.encoder, importance, envelope, classifier
+    )
+
+
+def _shares(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum() if weights.any() else np.full_like(weights, 1 / len(weights))
+
+
+def _spreads(device: Device, values: Array, scaler: Scaler, importance: np.ndarray) -> np.ndarray:
+    """Three rows: each sample's spread, its weighted spread, and the share of importance for which it has values."""
+    weights = device.put(np.column_stack([_shares((scaler.deviation > 0).astype(np.float32)), importance]))
+    squares = scaler.apply(device, values, np.arange(len(values)), _FAR)
+    squares *= squares
+    totals = to_host(product(device, squares, weights))
+    squares[...] = values == values
+    present = to_host(product(device, squares, weights))
+    return np.vstack([(totals / np.maximum(present, 1e-9)).T, present[:, 1]])
+
+
+def match_features(wanted: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Each wanted feature's position among the given, or ABSENT. An exact name wins; a looser one must be unique."""
+    exact = {name: position for position, name in enumerate(given)}
+    found = np.array([exact.get(name, ABSENT) for name in wanted])
+    if (found == ABSENT).any():
+        loose = defaultdict(list)
+        for position in np.setdiff1d(np.arange(len(given)), found):
+            loose[_loosely(given[position])].append(position)
+        for position in np.flatnonzero(found == ABSENT):
+            if len(candidates := loose.pop(_loosely(wanted[position]), [])) == 1:
+                found[position] = candidates[0]
+    return found
+
+
+def _loosely(name: str) -> str:
+    return base_name(name).replace("-", ".").casefold()  # R turns a dash into a dot.
+
+
+def assign(engine: Engine, model: SubtypeModel, cohort: Cohort, transform: str = "auto") -> pd.DataFrame:
+    """A row for each sample. `transform` replaces the training cohort's, for values that are transformed already."""
+    columns = match_features(model.feature_names, cohort.feature_names)
+    _require_coverage(model, columns)
+    design = design_matrix(model.terms, [cohort.column(term.name) for term in model.terms]) if model.terms else None
+    rows = Rows(
+        cohort.values,
+        np.arange(len(cohort.sample_ids)),
+        cohort.sample_ids,
+        cohort.feature_names,
+        None if np.array_equal(columns, np.arange(len(cohort.feature_names))) else columns,
+        design=design,
+        effects=model.effects,
+    ).with_transform(model.transform if transform == "auto" else transform)
+    pieces = (piece.portable() if engine.workers.remote else piece for piece in map(rows.subset, row_blocks(rows)))
+    with engine.clock.stage("assign"):
+        results = np.hstack(list(engine.workers.map(_assign_piece, (engine.blueprint, model), pieces)))
+    labels, confidence, p_case, spread, weighted, present = results
+
+    limits = model.envelope
+    sparse = present < limits.present_low
+    strange = ~sparse & ((spread < limits.spread_low) | (spread > limits.spread_high))
+    _refuse_other_scale(model, strange, sparse, spread, present)
+    reasons = {
+        "too many missing values": sparse,
+        "outside the range of the training cases": strange | (weighted > limits.weighted_high),
+        "resembles the controls": p_case < limits.p_case_low,
+    }
+    note = np.select(list(reasons.values()), list(reasons), "")
+    subtype = labels.astype(int).astype(object)
+    subtype[note != ""] = UNASSIGNED
+    calls = {"subtype": subtype, "confidence": np.where(note == "", confidence, 0).round(4), "p_case": p_case.round(4)}
+    return pd.DataFrame({"sample_id": cohort.sample_ids, **calls, "note": note})
+
+
+def _assign_piece(device: Device, shared: tuple[Any, SubtypeModel], piece: Rows) -> np.ndarray:
+    model, values = shared[1], piece.values(device)
+    encoded = model.encoder.encode(quiet_engine(device, shared[0]), values)
+    spreads = _spreads(device, values, model.encoder.scaler, model.importance)
+    return np.vstack([*model.classifier.classify(device, encoded.coordinates), encoded.p_case, spreads])
+
+
+def _require_coverage(model: SubtypeModel, columns: np.ndarray) -> None:
+    found, axes = columns != ABSENT, model.encoder.feature_axes
+    views = np.split(axes, axes.shape[1] // model.encoder.shap_axes.shape[1], axis=1) if axes.size else []
+    coverage = min(
+        weights[found].sum() for weights in (model.importance, *(_shares((view**2).sum(axis=1)) for view in views))
+    )
+    counts = f"{found.sum():,} of the model's {len(found):,} features, which carry {coverage:.0%} of it"
+    if coverage < MIN_COVERAGE:
+        lacking = model.feature_names[~found][np.argsort(-model.importance[~found], kind="stable")]
+        raise InputError(f"the matrix has {counts}; {MIN_COVERAGE:.0%} is needed. It lacks {listing(lacking, 5)}")
+    if not found.all():
+        log.warning("The matrix has %s; the rest count as missing", counts)
+
+
+def _refuse_other_scale(
+    model: SubtypeModel, strange: np.ndarray, sparse: np.ndarray, spread: np.ndarray, present: np.ndarray
+) -> None:
+    if len(strange) < _COHORT:
+        return
+    if sparse.mean() > 0.5:
+        raise InputError(
+            f"most samples lack the features that carry the model: the median has {np.median(present):.0%} of it"
+        )
+    if strange.mean() > 0.5:
+        low, high = np.sqrt([model.envelope.spread_low * _MARGIN**2, model.envelope.spread_high / _MARGIN])
+        raise InputError(
+            f"the values are on another scale than the training cohort's (transform: {model.transform}): "
+            f"{strange.sum():,} of {len(strange):,} samples are out of range, a typical one by "
+            f"{np.sqrt(np.median(spread[strange])):.2g} standard deviations a feature, against {low:.2g} to {high:.2g} in training"
+        )

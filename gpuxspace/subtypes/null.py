@@ -1,0 +1,149 @@
+"""Cases from one population, with the real cases' correlations and each feature's real values.
+
+Each feature is turned into normal scores. A random rotation of the cases keeps the scores' covariance exactly and
+destroys any clusters. Each feature's own values are then dealt out again in the order of the rotated scores.
+A case keeps its gaps, and its distance from the centre, so that heavy tails are no evidence of subtypes.
+"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.kernels import kernel
+from gpuxspace.device.team import Array, Team, jobs
+from gpuxspace.geometry.eigen import ROUGH
+from gpuxspace.geometry.pca import pca
+from gpuxspace.geometry.space import Space
+
+_FACTORS = 20
+_MAX_SHARED = 0.98
+
+
+class Population(NamedTuple):
+    """Feature-major: (features, cases)."""
+
+    scores: Array
+    ordered: Array  # each feature's values, ascending, with the missing ones last
+    missing: Array
+    radii: np.ndarray  # (cases,)
+    groups: np.ndarray | None  # from 0, without gaps
+
+    @classmethod
+    def of(cls, device: Device, cases: Array, groups: np.ndarray | None) -> "Population":
+        xp, (n, width) = device.xp, cases.shape
+        quantiles = np.array([NormalDist().inv_cdf((rank + 0.5) / n) for rank in range(n)])
+        sums = device.put(np.r_[0, np.cumsum(quantiles / (quantiles.std() or 1))])
+        scores, ordered = xp.empty((width, n), np.float32), xp.empty((width, n), np.float32)
+
+        def score(block: slice) -> None:
+            values = xp.ascontiguousarray(cases[:, block].T)
+            order = xp.argsort(values, axis=1)
+            ordered[block] = xp.take_along_axis(values, order, axis=1)
+            device.run(_score_runs, len(order), ordered[block], order, sums, scores[block])
+
+        device.map(score, device.blocks(width, 32 * n))
+        codes = None if groups is None else np.unique(groups, return_inverse=True)[1]
+        missing = xp.ascontiguousarray(xp.isnan(cases).T)
+        radii = device.serially(_radii, device, scores)
+        scores /= device.put(radii, np.float32)
+        return cls(_untied(device, scores), ordered, missing, radii, codes)
+
+    def draw(self, device: Device, rng: np.random.Generator, out: Array, rows: np.ndarray) -> None:
+        """Write new cases to these rows of a matrix."""
+        xp, (width, n), positions = device.xp, self.scores.shape, device.put(rows)
+        mixing = device.put(device.serially(self._mixing, rng, n) * self.radii, np.float32)
+
+        def deal(block: slice) -> None:
+            rotated = xp.where(
+                device.put(self.missing[block]), np.float32(np.inf), device.put(self.scores[block]) @ mixing
+            )
+            order = xp.argsort(rotated, axis=1)
+            dealt = xp.empty(order.shape, np.float32)
+            dealt[xp.arange(len(order))[:, None], order] = device.put(self.ordered[block])
+            out[positions, block] = dealt.T
+
+        device.map(deal, device.blocks(width, 16 * n))
+
+    def _mixing(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        """With groups, their means are rotated, and each sample keeps its offset from its group's mean."""
+        if self.groups is None:
+            return _rotation(rng, n)
+        member = (self.groups[:, None] == np.arange(self.groups.max() + 1)).astype(np.float64)
+        averaging = member / member.sum(axis=0)
+        return np.eye(n) + averaging @ (_rotation(rng, member.shape[1]) - np.eye(member.shape[1])) @ member.T
+
+    def to_host(self) -> "Population":
+        return Population(*map(to_host, self))
+
+
+def _rotation(rng: np.random.Generator, n: int) -> np.ndarray:
+    """Uniform among the rotations that keep the mean."""
+    inner = np.eye(n)
+    if n > 1:
+        q, r = np.linalg.qr(rng.standard_normal((n - 1, n - 1)))
+        inner[1:, 1:] = q * np.sign(r.diagonal())
+    mirror = np.full(n, 1 / math.sqrt(n))  # This reflection swaps the first axis with the constant vector.
+    mirror[0] += 1
+    mirror *= math.sqrt(2) / np.linalg.norm(mirror)
+    inner -= np.outer(mirror, mirror @ inner)
+    return inner - np.outer(inner @ mirror, mirror)
+
+
+def _radii(device: Device, scores: Array) -> np.ndarray:
+    """Each case's own scale: as much of the spread in distance from the centre as a rotation would not give anyway."""
+    gram = to_host(scores.T @ scores).astype(np.float64)
+    turn = _rotation(np.random.default_rng(0), len(gram))
+    observed, rotated = (
+        np.log(np.maximum(norms, 1e-3 * norms.mean() + 1e-30)) / 2
+        for norms in (gram.diagonal(), (turn * (gram @ turn)).sum(axis=0))
+    )
+    radii = np.exp((observed - observed.mean()) * math.sqrt(max(0, 1 - rotated.var() / max(observed.var(), 1e-12))))
+    return radii / np.sqrt(np.mean(radii**2))
+
+
+def _untied(device: Device, scores: Array) -> Array:
+    """Restore the correlation that ties and gaps hide.
+
+    Tied scores have a variance r² below 1, and their shared factors are r² times those of the values before rounding.
+    Dealing the ties out again would weaken the factors a second time, and make the null too easy to beat.
+    """
+    xp, (width, n) = device.xp, scores.shape
+    variance = xp.concatenate(device.map(lambda block: (scores[block] ** 2).mean(axis=1), device.blocks(width, 8 * n)))
+    count = min(_FACTORS, n // 4, width // 4)
+    if count == 0 or float(xp.where(variance > 0.05, variance, 1).mean()) > 0.99:
+        return scores
+    spread, axes = pca(Space(device, scores), count + 1, ROUGH)
+    energy = (spread**2).sum(axis=0)
+    beyond_noise = xp.sqrt(xp.maximum(1 - energy[-1] / xp.maximum(energy, 1e-30), 0))
+
+    def untie(block: slice) -> None:
+        shared = (scores[block] @ axes * beyond_noise) @ axes.T
+        own, known = scores[block] - shared, xp.maximum(variance[block], 0.05)[:, None]
+        strength = xp.maximum((shared**2).mean(axis=1, keepdims=True), 1e-12)
+        wanted = xp.minimum(strength / known**2, _MAX_SHARED)
+        noise = xp.maximum((own**2).mean(axis=1, keepdims=True), 1e-12)
+        rest = xp.maximum(variance[block, None] - strength, 1e-12) / noise
+        scores[block] = shared * xp.sqrt(wanted / strength) + own * xp.sqrt((1 - wanted) / (noise * rest))
+
+    device.map(untie, device.blocks(width, 16 * n))
+    return scores
+
+
+@kernel(gpu_threads=1)
+def _score_runs(team: Team, ordered: Array, order: Array, sums: Array, scores: Array) -> None:
+    """Equal values share the mean of their quantiles. A missing value scores 0."""
+    n = ordered.shape[1]
+    for feature in jobs(team, len(ordered)):
+        values, present, start = ordered[feature], n, 0
+        while present > 0 and values[present - 1] != values[present - 1]:
+            present -= 1
+            scores[feature, order[feature, present]] = 0
+        for stop in range(1, present + 1):
+            if stop == present or values[stop] != values[start]:
+                low, high = start * n // present, stop * n // present
+                for rank in range(start, stop):
+                    scores[feature, order[feature, rank]] = (sums[high] - sums[low]) / (high - low)
+                start = stop

@@ -1,0 +1,172 @@
+"""From a cohort and the user's choices to a Sample, with every check that can be made before computing."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.cohort.adjustment import Term, as_keys, design_matrix, term_for
+from gpuxspace.cohort.labels import Diagnosis, diagnose
+from gpuxspace.cohort.model import Cohort, find_name
+from gpuxspace.cohort.rows import Rows
+from gpuxspace.device.devices import Device, to_host
+from gpuxspace.errors import InputError
+from gpuxspace.subtypes.encoder import row_blocks
+from gpuxspace.subtypes.sample import Sample
+from gpuxspace.subtypes.survival import Outcomes, read_outcomes
+
+log = logging.getLogger("gpuxspace")
+
+
+class Design(NamedTuple):
+    """Each is the name of a column or, from Python, a value for each sample."""
+
+    label: Any
+    case: Any = None
+    control: Any = None
+    covariate: Any = None  # one or several, like `adjust`
+    adjust: Any = None
+    group: Any = None
+    survival: Any = None  # "TIME,EVENT", or a pair
+
+
+class Study(NamedTuple):
+    sample: Sample
+    diagnosis: Diagnosis
+    sample_ids: np.ndarray  # of the sample's rows
+    feature_names: np.ndarray
+    covariates: list[pd.Series]  # for the sample's rows; the adjusted ones are among them
+    terms: list[Term]
+    outcomes: Outcomes | None  # for the cases
+    description: dict[str, Any]
+
+
+def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
+    """Nothing is read yet but a few rows, to recognise counts."""
+    if design.label is None:
+        raise InputError("say who is a case: give labels, or the name of their column with --label")
+    named: list[str] = []
+
+    def column(given: Any, role: str) -> pd.Series:
+        if isinstance(given, str):
+            named.append(given)
+            return cohort.column(given).reset_index(drop=True)
+        return _in_cohort_order(cohort, given, role)
+
+    labels = column(design.label, "labels")
+    diagnosis = diagnose(labels, len(cohort.sample_ids), design.case, design.control)
+    kept, is_case = diagnosis.rows, diagnosis.is_case
+    if is_case.sum() < 2:
+        raise InputError(f"only one sample is a case ({diagnosis.case_names[0]!r}); subtypes need at least two")
+    adjusted = [column(given, "adjust").iloc[kept] for given in _several(design.adjust)]
+    covariates = [column(given, "covariate").iloc[kept] for given in _several(design.covariate)]
+    covariates += [each for each in adjusted if each.name not in [other.name for other in covariates]]
+    groups = None if design.group is None else _group_codes(column(design.group, "group").iloc[kept], is_case)
+    outcomes = None
+    if design.survival is not None:
+        outcomes = read_outcomes(*(column(given, "survival").iloc[kept[is_case]] for given in _pair(design.survival)))
+
+    # A label or an outcome that is stored in the matrix must not be a feature too.
+    taken = {find_name(name, cohort.feature_names) for name in named} - {None}
+    columns = np.delete(np.arange(len(cohort.feature_names)), sorted(taken)) if taken else None  # type: ignore[type-var]
+    if columns is not None and len(columns) == 0:
+        raise InputError("the matrix has no features besides the columns that were named as labels")
+    rows = Rows(cohort.values, kept, cohort.sample_ids, cohort.feature_names, columns, memo=cohort.memo).with_transform(
+        transform
+    )
+    terms = [term_for(each, is_case) for each in adjusted]
+    rows = replace(rows, design=design_matrix(terms, adjusted) if terms else None)
+    description = {
+        "samples": len(cohort.sample_ids),
+        "features": rows.shape[1],
+        "cases": int(is_case.sum()),
+        "controls": int((~is_case).sum()),
+        "label": str(labels.name),
+        "case": diagnosis.case_names,
+        "control": diagnosis.control_names,
+        "left_out": diagnosis.left_out,
+        "transform": rows.transform,
+        "recognised_as_counts": transform == "auto" and rows.transform != "none",
+        "adjusted_for": [term.name for term in terms],
+        "groups": None if groups is None else int(groups.max() + 1),
+        "notes": [*cohort.notes, *(f"{cohort.feature_names[at]!r} is not used as a feature" for at in taken)],
+    }
+    names = cohort.feature_names if columns is None else cohort.feature_names[columns]
+    sample = Sample(rows, is_case, groups)
+    return Study(sample, diagnosis, cohort.sample_ids[kept], names, covariates, terms, outcomes, description)
+
+
+def announce(study: Study) -> None:
+    about = study.description
+    left_out = "".join(f"; {count:,} left out ({why})" for why, count in about["left_out"].items())
+    log.info(
+        "%s", f"{about['cases']:,} cases and {about['controls']:,} controls × {about['features']:,} features{left_out}"
+    )
+    if about["recognised_as_counts"]:
+        log.info("The values look like raw sequencing counts, so they become log-CPM; --transform overrides this")
+
+
+def with_adjustment(device: Device, sample: Sample) -> Sample:
+    """Fit each feature on the covariates among the controls, by least squares. A missing value counts as the mean."""
+    if sample.rows.design is None:
+        return sample
+    controls, xp = sample.rows.subset(sample.controls), device.xp
+    design = sample.rows.design[sample.controls].astype(np.float64)
+    spread = np.where(design.std(axis=0) > 0, design.std(axis=0), 1)
+    solver = np.linalg.pinv((design - design.mean(axis=0)) / spread, 1e-5) / spread[:, None]
+    sums: Any = 0.0
+    for block in row_blocks(controls):
+        values = controls.subset(block).values(device)
+        present, weights = ~xp.isnan(values), device.put(np.vstack([solver[:, block], np.ones(len(values))]))
+        parts = xp.where(present, values, 0).astype(np.float64), present.astype(np.float64)
+        sums = sums + xp.stack([device.serially(xp.matmul, weights, part) for part in parts])
+    totals, counts = to_host(sums)
+    share = np.maximum(counts[-1], 1) / len(design)  # Imputing the mean shrinks a slope by this much.
+    effects = (totals[:-1] - counts[:-1] * totals[-1] / np.maximum(counts[-1], 1)) / share
+    return sample._replace(rows=replace(sample.rows, effects=effects.astype(np.float32)))
+
+
+def _in_cohort_order(cohort: Cohort, given: Any, role: str) -> pd.Series:
+    """A Series that is indexed by the sample ids is matched by them; anything else is taken in order."""
+    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
+        ids = given.index.astype(str).str.strip()
+        if ids.is_unique and pd.Index(cohort.sample_ids).isin(ids).all() and not _are_positions(cohort):
+            given = given.set_axis(ids).loc[cohort.sample_ids]
+    values = np.asarray(to_host(given))
+    values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
+    if values.shape != cohort.sample_ids.shape:
+        raise InputError(f"there are {len(cohort.sample_ids):,} samples, but {role} has shape {values.shape}")
+    return pd.Series(values, name=getattr(given, "name", None) or role)
+
+
+def _are_positions(cohort: Cohort) -> bool:
+    return bool((cohort.sample_ids == np.arange(len(cohort.sample_ids)).astype(str)).all())
+
+
+def _several(given: Any) -> Sequence[Any]:
+    if given is None:
+        return []
+    if isinstance(given, pd.DataFrame | dict):
+        return [pd.Series(values, name=name) for name, values in given.items()]
+    is_list = isinstance(given, list | tuple) and all(isinstance(each, str) or np.ndim(each) for each in given)
+    return given if is_list else [given]
+
+
+def _pair(given: Any) -> Sequence[Any]:
+    parts = [part.strip() for part in given.split(",")] if isinstance(given, str) else _several(given)
+    if len(parts) != 2:
+        raise InputError(f"survival takes two columns, as TIME,EVENT, not {given!r}")
+    return parts
+
+
+def _group_codes(column: pd.Series, is_case: np.ndarray) -> np.ndarray:
+    """A sample without a group is a group of its own. Ids are compared as text: `07` is not `7`."""
+    codes = pd.factorize(column.astype(object).where(as_keys(column) != ""))[0]
+    codes[codes < 0] = codes.max() + 1 + np.arange((codes < 0).sum())
+    for kind, members in (("cases", is_case), ("controls", ~is_case)):
+        if len(np.unique(codes[members])) < min(3, members.sum()):
+            raise InputError(f"column {column.name!r} puts the {kind} in fewer than 3 groups; it should name patients")
+    return codes
