@@ -41,6 +41,11 @@ class Kernel:
     reorder: bool
 
 
+def host_kernel(function: Callable[..., None]) -> Kernel:
+    """Declare a kernel for small, serial work that is only ever launched on `Device.host`."""
+    return Kernel(function, 0, 1, 1, False)
+
+
 def kernel(
     *, gpu_threads: int = 128, ints: int = 1, floats: int = 1, reorder: bool = False
 ) -> Callable[[Callable[..., None]], Kernel]:

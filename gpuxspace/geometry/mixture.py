@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuxspace.device.devices import Device, slices, to_host
 from gpuxspace.device.hashing import below, draw
-from gpuxspace.device.kernels import kernel, routine
+from gpuxspace.device.kernels import host_kernel, routine
 from gpuxspace.device.team import Array, Team, jobs
 from gpuxspace.geometry.neighbours import nearest_neighbours
 from gpuxspace.geometry.space import Space
@@ -79,7 +79,7 @@ def unit_rows(points: np.ndarray) -> np.ndarray:
     return points / np.maximum(np.linalg.norm(points, axis=-1, keepdims=True), 1e-30)
 
 
-@kernel()
+@host_kernel
 def _add_along_edges(team: Team, points: Array, targets: Array, total: Array) -> None:
     for point in range(len(points)):
         for other in targets[point]:
@@ -98,7 +98,7 @@ def k_means(host: Device, points: np.ndarray, k: int, seed: int) -> np.ndarray:
     return labels[costs.sum(axis=1, dtype=np.float64).argmin()]
 
 
-@kernel()
+@host_kernel
 def _lloyd(
     team: Team, by_axis: Array, seed: int, centres: Array, sums: Array, labels: Array, costs: Array, work: Array
 ) -> None:

@@ -54,8 +54,8 @@ def blend(engine: Engine, sample: Sample, settings: Settings) -> Fit:
         count = max(_COMPONENTS, max(settings.ks) + 4)
         moments = class_moments(device, values, part.is_case)
         scaler = Scaler.of(moments)
-        weightings = _weightings(device, scaler.apply(device, values, part.controls, MAX_SCORE), scaler, moments)
-        standardised = scaler.apply(device, values, part.cases, MAX_SCORE)
+        standardised, controls = (scaler.apply(device, values, rows, MAX_SCORE) for rows in (part.cases, part.controls))
+        weightings = _weightings(device, standardised, controls, scaler, moments)
         feature_axes = np.hstack(
             [_principal_axes(device, standardised, weighting, count)[1] for weighting in weightings]
         )
@@ -64,7 +64,7 @@ def blend(engine: Engine, sample: Sample, settings: Settings) -> Fit:
         projected = encoder.project(device, shap.values, standardised)
         encoder = encoder._replace(origin=projected.mean(axis=0))
         encoded = own = Encoded(encoder.place(projected), encoder.probability(shap))
-        del standardised
+        del standardised, controls
     if len(seen) < len(sample.is_case):
         encoded = encoder.encode_all(engine, sample.rows.subset(sample.cases))
     with engine.clock.stage("clustering"):
@@ -114,30 +114,34 @@ def disease_effect(moments: Moments, scaler: Scaler) -> tuple[np.ndarray, np.nda
     return shift, squared / (squared + _HALF_WEIGHT**2)
 
 
-def _weightings(device: Device, controls: Array, scaler: Scaler, moments: Moments) -> list[_Weighting]:
+def _weightings(device: Device, cases: Array, controls: Array, scaler: Scaler, moments: Moments) -> list[_Weighting]:
     ones, units = _column(device, np.ones(len(scaler.mean))), _column(device, scaler.deviation)
     certainty = _column(device, disease_effect(moments, scaler)[1])
     return [
-        _Weighting(units, ones, *_damping(device, controls, _Weighting(units, ones), _DAMPED)),
-        _Weighting(ones, certainty, *_damping(device, controls, _Weighting(ones, ones), _DAMPED_IF_WEIGHTED)),
+        _damped(device, cases, controls, _Weighting(units, ones), _DAMPED),
+        _damped(device, cases, controls, _Weighting(ones, ones), _DAMPED_IF_WEIGHTED)._replace(after=certainty),
     ]
 
 
-def _damping(device: Device, controls: Array, weighting: _Weighting, most: int) -> tuple[Array | None, Array | None]:
-    """The controls' leading axes, and how much of each to remove to bring its variance down to the next one's."""
+def _damped(device: Device, cases: Array, controls: Array, weighting: _Weighting, most: int) -> _Weighting:
+    """Shrink each of the controls' leading axes until it varies no more than the last few do.
+
+    Axes are fitted to the controls' noise as well, so that level is measured in the cases, which they have not seen.
+    """
     count = min(most, len(controls) // 4, controls.shape[1] // 2)
     if count == 0:
-        return None, None
-    variances, _, axes = _principal_axes(device, controls, weighting, count + 1)
-    floor = max(variances[-1], 1e-6 * variances[0])
-    removed = 1 - np.sqrt(floor / np.maximum(variances, max(floor, 1e-300)))
-    return axes, device.put(removed[:, None] * (floor > 0), np.float32)
+        return weighting
+    squares, _, axes = _principal_axes(device, controls, weighting, count + 1)
+    level = float(product(device, cases, weighting.times(axes[:, -max(1, count // 4) :])).var(axis=0).mean())
+    excess = (squares - squares[-1]) / len(controls)
+    level = max(level, 1e-6 * excess[0], 1e-300)
+    return weighting._replace(axes=axes, removed=device.put(1 - np.sqrt(level / (level + excess)), np.float32)[:, None])
 
 
 def _principal_axes(
     device: Device, rows: Array, weighting: _Weighting, count: int
 ) -> tuple[np.ndarray, np.ndarray, Array]:
-    """For the centred, weighted rows: variances; the host matrix that takes rows to scores; and the unit axes."""
+    """For the centred, weighted rows: sums of squares; the host matrix that takes rows to scores; and the unit axes."""
     xp, (n, width) = device.xp, rows.shape
     found = min(count, n, width)
     if found == 0:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuxspace.device.devices import Device
-from gpuxspace.device.kernels import kernel, routine
+from gpuxspace.device.kernels import host_kernel, routine
 from gpuxspace.device.team import Array, Team, jobs
 from gpuxspace.trees.ensemble import LEAF, Ensemble, Nodes
 
@@ -95,7 +95,7 @@ class _Path(NamedTuple):
     latest: Array  # for each feature: the depth of its last edge on the path, or 0
 
 
-@kernel()
+@host_kernel
 def _walk(
     team: Team, nodes: Nodes, starts: Array, path: _Path, ints: Array, floats: Array, covers: Array, shapes: Array,
     means: Array,
@@ -149,7 +149,7 @@ def _write_leaving(ints: Array, covers: Array, step: int, entered: int) -> None:
     covers[step, 0], covers[step, 1] = covers[entered, 0], covers[entered, 1]
 
 
-@kernel()
+@host_kernel
 def _tabulate(team: Team, plan: Plan, covers: Array, rules: Array) -> None:
     for tree in jobs(team, len(plan.trees)):
         count, cell = plan.trees[tree, 2], plan.trees[tree, 3]

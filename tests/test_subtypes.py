@@ -1,0 +1,228 @@
+"""The default recipe, the evidence and the verdicts, on cohorts with known answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.datasets import load_digits
+from sklearn.metrics import adjusted_mutual_info_score as ami
+
+import gpuxspace as gx
+from gpuxspace.device.devices import Device
+from gpuxspace.subtypes import blend, paper, refits
+from gpuxspace.subtypes.covariates import compare_covariate
+from gpuxspace.subtypes.evidence import weigh
+from gpuxspace.subtypes.null import Population
+from tests.cohorts import planted
+
+QUICK = {"null_draws": 19, "trees": 100}
+
+
+@pytest.fixture(scope="module")
+def three():
+    values, is_case, truth = planted()
+    return gx.discover(values, is_case), values, is_case, truth
+
+
+def test_three_subtypes_are_found_supported_and_stable(three):
+    found, _, _, truth = three
+    assert (found.k, found.verdict, found.p_value) == (3, "supported", 1 / 40)
+    assert ami(truth, found.labels) > 0.95
+    assert min(found.summary["jaccard"]) > 0.9
+    assert found.subtypes()["confidence"].mean() > 0.95
+
+
+def test_markers_are_the_planted_features_with_their_effect_sizes(three):
+    found, values, is_case, truth = three
+    markers = found.markers()
+    assert not [name for name in markers.columns if name.startswith("p_")]
+    for subtype, rows in markers.groupby("subtype"):
+        own, top = np.bincount(truth[found.labels == subtype]).argmax(), rows.head(8)
+        assert set(top["feature"]) == {f"x{8 * own + offset}" for offset in range(8)}
+        assert (top["mean_shap"] > 0).all()
+        assert (top["refit_frequency"] > 0.9).all()
+        assert set(top["direction_vs_controls"]) == set(top["direction_vs_other_cases"]) == {"up"}
+        column = values[:, int(top["feature"].iloc[0][1:])].astype(float)
+        one, other = column[is_case][found.labels == subtype], column[~is_case]
+        cohens_d = stats.ttest_ind(one, other).statistic * np.sqrt(1 / len(one) + 1 / len(other))
+        assert top["effect_vs_controls"].iloc[0] == pytest.approx(cohens_d)
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_one_seed_gives_one_result_on_any_threads(recipe):
+    values, is_case, _ = planted(400, 600, effect=0.8)
+    one, other = (gx.discover(values, is_case, k=3, recipe=recipe, null_draws=3, trees=40, threads=t) for t in (1, 3))
+    pd.testing.assert_frame_equal(one.subtypes(), other.subtypes(), check_exact=True)
+    pd.testing.assert_frame_equal(one.markers(), other.markers(), check_exact=True)
+
+
+def test_the_papers_recipe_is_ward_on_the_explanations():
+    values, is_case, _ = planted(effect=1.0)
+    explained = gx.ExplanationSpace(seed=5).fit(values, is_case).transform(values[is_case])
+    found = gx.discover(values, is_case, k=4, recipe="paper", null_draws=0, seed=5)
+    assert ami(AgglomerativeClustering(4).fit_predict(explained), found.labels) == pytest.approx(1)
+    assert (found.p_value, found.verdict, found.summary["jaccard"]) == (None, "untested", None)
+
+
+def test_a_signal_that_all_cases_share_does_not_hide_the_subtypes():
+    values, is_case, truth = planted(400, 400)
+    values[is_case, -100:] += 3
+    default, original = (gx.discover(values, is_case, k=3, null_draws=0, recipe=name) for name in ("default", "paper"))
+    assert ami(truth, default.labels) > 0.9 > 0.2 > ami(truth, original.labels)
+
+
+def test_subtypes_that_are_plain_in_the_features_are_not_lost():
+    digits = load_digits()
+    is_case = np.isin(digits.target, [0, 3, 4, 6])
+    plain = ami(digits.target[is_case], AgglomerativeClustering(4).fit_predict(digits.data[is_case]))
+    assert ami(digits.target[is_case], gx.discover(digits.data, is_case, k=4, null_draws=0).labels) > plain - 0.05
+
+
+def test_simulated_subtypes_lie_under_stronger_tissue_differences():
+    cohort = gx.simulate(400, 2000, 4)
+    cases = cohort.samples[cohort.samples["status"] == "case"]
+    by_features = AgglomerativeClustering(6).fit_predict(cohort.values[cohort.samples["status"] == "case"])
+    assert ami(cases["tissue"], by_features) > 0.9
+    assert ami(cases["subtype"], gx.discover(cohort, label="status", case=["case"], k=4, null_draws=0).labels) > 0.9
+
+
+ONE_POPULATION = {
+    "normal": lambda values, is_case, rng: values,
+    "heavy tails": lambda values, is_case, rng: values / np.sqrt(rng.chisquare(3, (len(values), 1)) / 3),
+    "counts": lambda values, is_case, rng: rng.poisson(np.exp(0.7 * values + 1)),
+    "ordinal": lambda values, is_case, rng: np.digitize(values, [-0.5, 0.5, 1.5]),
+    "outliers": lambda values, is_case, rng: values * np.where(is_case & (is_case.cumsum() < 3), 8, 1)[:, None],
+    "missing": lambda values, is_case, rng: np.where(rng.random(values.shape) < 0.3, np.nan, values),
+    "tissues": lambda values, is_case, rng: values + rng.standard_normal((4, 120))[rng.integers(4, size=len(values))],
+}
+
+
+@pytest.mark.parametrize("kind", ONE_POPULATION)
+def test_one_population_has_no_subtypes(kind):
+    values, is_case, _ = planted(200, k=1, effect=1.5, seed=1)
+    found = gx.discover(ONE_POPULATION[kind](values, is_case, np.random.default_rng(0)), is_case, **QUICK)
+    assert (found.k, found.verdict) == (1, "no evidence of subtypes")
+    assert not found.labels.any()
+    assert set(found.markers().head(6)["feature"]) <= {f"x{column}" for column in range(8)}
+
+
+@pytest.mark.parametrize("draw", [lambda rng, n: rng.uniform(0, 4, n), lambda rng, n: rng.gamma(2, 0.7, n)], ids=["uniform", "gamma"])
+def test_severity_is_a_gradient(draw):
+    values, is_case, _ = planted(effect=0)
+    values[is_case, :20] += draw(np.random.default_rng(0), is_case.sum())[:, None]
+    found = gx.discover(values, is_case, **QUICK)
+    assert (found.k, found.verdict) == (1, "a severity gradient")
+
+
+def test_without_a_disease_the_model_cannot_tell_but_a_fixed_k_is_delivered():
+    values, is_case, _ = planted(200, effect=0)
+    free, fixed = gx.discover(values, is_case, **QUICK), gx.discover(values, is_case, k=3, **QUICK)
+    assert free.verdict == fixed.verdict == "the model cannot tell cases from controls"
+    assert (free.k, fixed.k, len(set(fixed.labels))) == (1, 3, 3)
+    assert 0 < fixed.p_value <= 1
+
+
+def test_the_p_value_is_calibrated_for_the_search_over_k():
+    draws = np.random.default_rng(0).standard_normal((2000, 20, 7)) * np.arange(1, 8)
+    p_values = np.array([weigh(range(2, 9), each[0], each[1:]).p_value for each in draws])
+    assert (p_values <= 0.05).mean() == pytest.approx(0.05, abs=0.015)
+
+
+def test_a_null_draw_keeps_values_gaps_and_correlations_but_not_clusters():
+    values, is_case, truth = planted(800, 30, effect=4.0, missing=0.05)
+    cases, drawn = values[is_case], np.empty((is_case.sum(), 30), np.float32)
+    Population.of(Device(2), cases, None).draw(Device(2), np.random.default_rng(0), drawn, np.arange(len(cases)))
+    np.testing.assert_array_equal(np.sort(drawn, axis=0), np.sort(cases, axis=0))
+    np.testing.assert_array_equal(np.isnan(drawn), np.isnan(cases))
+    assert np.abs(pd.DataFrame(drawn).corr("spearman") - pd.DataFrame(cases).corr("spearman")).to_numpy().mean() < 0.04
+    assert abs(np.nanmean(drawn[truth == 0, :8]) - np.nanmean(drawn[truth != 0, :8])) < 0.5
+
+
+def test_replicates_are_not_subtypes_when_grouped():
+    values, is_case, _ = planted(48, k=1, effect=2.5)
+    patient = np.arange(48).repeat(8)
+    values = values[patient] + 0.3 * np.random.default_rng(0).standard_normal((len(patient), 120))
+    assert gx.discover(values, is_case[patient], **QUICK).p_value == 0.05
+    assert gx.discover(values, is_case[patient], group=patient, **QUICK).k == 1
+
+
+@pytest.fixture
+def two_sites():
+    values, is_case, _ = planted(400, k=1, effect=1.5)
+    rng = np.random.default_rng(0)
+    site = np.where(rng.random(400) < np.where(is_case, 0.5, 0.1), "north", "south")
+    values[site == "north", 20:70] += 2.5
+    sheet = pd.DataFrame({"site": site, "age": rng.normal(50, 9, 400), "ill": is_case, "ward": np.where(is_case, "a", "b")})
+    return gx.read(pd.concat([pd.DataFrame(values).add_prefix("g"), sheet], axis=1))
+
+
+def test_a_site_explains_its_clusters_and_adjusting_removes_them(two_sites):
+    compared = gx.discover(two_sites, label="ill", covariate=["age", "site"], **QUICK)
+    assert (compared.k, compared.verdict) == (2, "explained by a covariate")
+    assert [round(entry["effect_size"]) for entry in compared.summary["covariates"]] == [0, 1]
+    assert compared.summary["cohort"]["features"] == 120
+    assert gx.discover(two_sites, label="ill", adjust=["site", "age"], **QUICK).k == 1
+
+
+def test_adjusting_equals_least_squares_on_the_controls(two_sites):
+    found = gx.discover(two_sites, label="ill", adjust=["site", "age"], k=2, null_draws=0)
+    is_case, values = two_sites.column("ill").to_numpy(bool), two_sites.values[:, :120]
+    design = np.column_stack([two_sites.column("site") == "north", two_sites.column("age")]).astype(float)
+    design -= design[~is_case].mean(axis=0)
+    expected = values - design @ np.linalg.lstsq(design[~is_case], values[~is_case])[0]
+    np.testing.assert_allclose(found.to_shap().data, expected[is_case][:, found._explanations().columns], atol=1e-4)
+
+
+def test_the_diagnosis_under_another_name_cannot_be_adjusted_for(two_sites):
+    is_case = two_sites.column("ill").to_numpy(bool)
+    for column in ("ward", is_case + np.random.default_rng(0).random(400) / 2, np.where(is_case, "II", None)):
+        with pytest.raises(gx.InputError, match="the diagnosis"):
+            gx.discover(two_sites, label="ill", adjust=column)
+
+
+def test_effect_sizes_are_scipys_less_chance():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=5000)
+    level, measure = np.where(rng.random(5000) < 0.5, labels, 0), labels + rng.standard_normal(5000)
+    expected = stats.contingency.association(pd.crosstab(level, labels).to_numpy())
+    assert compare_covariate(pd.Series(level), labels)["effect_size"] == pytest.approx(expected, abs=0.005)
+    assert compare_covariate(pd.Series(measure), labels)["effect_size"] == pytest.approx(np.corrcoef(labels, measure)[0, 1], abs=0.005)
+
+
+def test_a_rare_class_still_gets_a_held_out_score():
+    values, is_case, _ = planted(400, effect=3.0)
+    keep = is_case | (np.cumsum(~is_case) <= 6)
+    summary = gx.discover(values[keep], is_case[keep], k=3, null_draws=0).summary
+    assert summary["auroc"] > 0.8
+    assert "second forest" in summary["auroc_from"]
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_the_tall_path_stays_within_002_of_the_exact_one(recipe, monkeypatch):
+    values, is_case, truth = planted(6000, 80, effect=2.2)
+    exact = gx.discover(values, is_case, k=3, recipe=recipe, null_draws=0)
+    monkeypatch.setattr(blend, "MAX_ROWS", 2000)
+    monkeypatch.setattr(paper, "MAX_EXACT_CASES", 1000)
+    monkeypatch.setattr("gpuxspace.geometry.prototypes.MICRO_CLUSTERS", 1000)
+    monkeypatch.setattr(refits, "MAX_ROWS", 400)
+    tall = gx.discover(values, is_case, k=3, recipe=recipe, null_draws=2)
+    assert not exact.summary["approximations"]
+    assert len(tall.summary["approximations"]) == 2
+    assert ami(truth, tall.labels) > ami(truth, exact.labels) - 0.02
+    assert tall.subtypes()["confidence"].mean() > 0.9
+    assert (tall.assign(values[is_case])["subtype"] == tall.labels).mean() > 0.98
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("seed", range(12))
+def test_any_small_cohort_gets_exactly_k_subtypes(seed, recipe, tmp_path):
+    rng = np.random.default_rng(seed)
+    cases, controls, width = rng.integers(2, 12), rng.integers(1, 8), rng.integers(1, 6)
+    values = rng.integers(1 + seed % 3, size=(cases + controls, width)) * np.where(rng.random(width) < 0.2, np.nan, 10.0 ** rng.integers(-20, 20))
+    k = int(rng.integers(1, cases + 1))
+    found = gx.discover(values, np.arange(cases + controls) < cases, k=k, recipe=recipe, null_draws=2, trees=10)
+    assert sorted(set(found.labels)) == list(range(k))
+    assert found.subtypes()[["confidence", "p_case"]].stack().between(0, 1).all()
+    if seed < 3:
+        assert gx.load(found.save(tmp_path / "run")).summary == found.summary
