@@ -35,7 +35,10 @@ def test_pca_beyond_the_rank_is_zero():
 def test_neighbours_equal_scikit_learns(dimensions):
     points = np.random.default_rng(0).standard_normal((333, dimensions))
     space = Space(CPU, points)
-    found, (distances, expected) = nearest_neighbours(space, 20), NearestNeighbors(n_neighbors=20).fit(points).kneighbors()
+    found, (distances, expected) = (
+        nearest_neighbours(space, 20),
+        NearestNeighbors(n_neighbors=20).fit(points).kneighbors(),
+    )
     assert (found.indices == expected).mean() > 0.999
     np.testing.assert_allclose(np.sqrt(found.squared) / space.scale, distances, rtol=1e-4)
 
@@ -43,7 +46,11 @@ def test_neighbours_equal_scikit_learns(dimensions):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "points",
-    [datasets.make_swiss_roll(600, random_state=0)[0], planted(300, 200)[0], datasets.make_blobs(300, 4, centers=5, cluster_std=0.3, random_state=0)[0]],
+    [
+        datasets.make_swiss_roll(600, random_state=0)[0],
+        planted(300, 200)[0],
+        datasets.make_blobs(300, 4, centers=5, cluster_std=0.3, random_state=0)[0],
+    ],
     ids=["roll", "wide", "disconnected"],
 )
 def test_isomap_equals_scikit_learn(points):
@@ -62,7 +69,11 @@ def test_landmarks_and_many_parts_keep_the_shape(monkeypatch):
 
 
 @pytest.mark.parametrize("embed", [gx.pca, gx.isomap, gx.tsne])
-@pytest.mark.parametrize("points", [np.eye(2), np.eye(4), np.zeros((30, 3)), np.eye(3).repeat(20, axis=0)], ids=["2", "4", "equal", "repeats"])
+@pytest.mark.parametrize(
+    "points",
+    [np.eye(2), np.eye(4), np.zeros((30, 3)), np.eye(3).repeat(20, axis=0)],
+    ids=["2", "4", "equal", "repeats"],
+)
 def test_small_and_degenerate_sets_keep_every_point(embed, points):
     plane = embed(points)
     assert plane.shape == (len(points), 2)

@@ -28,7 +28,9 @@ def test_works_in_a_pipeline_clones_and_pickles():
 def test_names_follow_the_used_columns_and_words_can_be_labels():
     values, is_case, _ = planted(100, 12)
     frame = pd.DataFrame(values, columns=[f"g{column}" for column in range(12)]).assign(constant=1.0)
-    space = gx.ExplanationSpace(case=["AML"]).set_output(transform="pandas").fit(frame, np.where(is_case, "AML", "healthy"))
+    space = (
+        gx.ExplanationSpace(case=["AML"]).set_output(transform="pandas").fit(frame, np.where(is_case, "AML", "healthy"))
+    )
     explained = space.transform(frame)
     assert list(explained.columns) == list(space.get_feature_names_out()) == list(frame.columns[:12])
     assert (explained.sum(axis=1)[is_case] > 0).all()

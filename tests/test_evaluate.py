@@ -13,7 +13,9 @@ from tests.cohorts import planted, write_cohort
 
 @pytest.fixture(scope="module")
 def hypercube():
-    values, classes = make_classification(1000, 50, n_informative=3, n_redundant=0, n_classes=8, n_clusters_per_class=1, class_sep=2, random_state=42)
+    values, classes = make_classification(
+        1000, 50, n_informative=3, n_redundant=0, n_classes=8, n_clusters_per_class=1, class_sep=2, random_state=42
+    )
     return (values - values.mean(axis=0)) / values.std(axis=0), classes
 
 
@@ -34,7 +36,10 @@ def test_the_engines_agree_in_feature_space(linkage):
     values, is_case, truth = planted(120, 100, effect=3.0, missing=0.02)
     classes = np.full(120, 9)
     classes[is_case] = truth
-    tables = [gx.evaluate(values, classes, case=[0, 1, 2], linkage=linkage, engine=name, trees=10, device="cpu") for name in ("native", "library")]
+    tables = [
+        gx.evaluate(values, classes, case=[0, 1, 2], linkage=linkage, engine=name, trees=10, device="cpu")
+        for name in ("native", "library")
+    ]
     np.testing.assert_allclose(*(table.iloc[[0, 2, 4], 2:] for table in tables), rtol=2e-3)
 
 
@@ -43,7 +48,9 @@ def test_the_engines_agree_in_feature_space(linkage):
 def test_every_engine_and_model_finds_the_subtypes(engine, model, recipe, monkeypatch):
     monkeypatch.setattr(boosting, "MAX_FEATURES", 60)
     values, is_case, truth = planted(effect=2.5)
-    found = gx.discover(values[:, ::-1], is_case, k=3, engine=engine, model=model, recipe=recipe, null_draws=2, trees=30, device="cpu")
+    found = gx.discover(
+        values[:, ::-1], is_case, k=3, engine=engine, model=model, recipe=recipe, null_draws=2, trees=30, device="cpu"
+    )
     assert adjusted_mutual_info_score(truth, found.labels) > 0.8
     assert found.summary["auroc"] > 0.95
     assert found.summary["ran_by"]["treeshap"] == {"native": "gpuxspace", "library": "xgboost"}[engine]
@@ -60,7 +67,9 @@ def test_the_command_writes_the_table_and_figure(cli, tmp_path):
     assert json.loads((tmp_path / "out/summary.json").read_text())["settings"]["k"] == 3
 
 
-@pytest.mark.parametrize(("case", "message"), [(["a"], "two or more .* only 'a'"), (["a", "c"], "class 'c' has only one sample")])
+@pytest.mark.parametrize(
+    ("case", "message"), [(["a"], "two or more .* only 'a'"), (["a", "c"], "class 'c' has only one sample")]
+)
 def test_classes_that_cannot_be_scored_are_named(case, message):
     with pytest.raises(gx.InputError, match=message):
         gx.evaluate(np.eye(8), list("aaabbbcd"), case=case)

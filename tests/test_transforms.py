@@ -63,7 +63,10 @@ def test_a_run_says_so_can_be_overridden_and_leaves_its_input_alone(caplog):
     np.testing.assert_array_equal(values, COUNTS["deep"].astype(np.float32))
 
 
-@pytest.mark.parametrize(("value", "message"), [(-1, "'2' has negative"), (0, "'2' has no counts"), (np.inf, "sample '2', feature 'x0', is infinite")])
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(-1, "'2' has negative"), (0, "'2' has no counts"), (np.inf, "sample '2', feature 'x0', is infinite")],
+)
 def test_a_sample_that_cannot_be_transformed_is_named(value, message):
     values = np.ones((6, 4))
     values[2] = value

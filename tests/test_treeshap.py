@@ -63,7 +63,9 @@ def test_equals_shap_and_pred_contribs_and_adds_up(name):
     np.testing.assert_allclose(ours.values.sum(axis=1) + ours.base_value, model_output(model, values), atol=1e-5)
     complete = np.nan_to_num(values)
     theirs = shap.TreeExplainer(model).shap_values(complete, check_additivity=False)
-    np.testing.assert_allclose(dense(gx.explain(model, complete), 30), theirs[..., 1] if theirs.ndim == 3 else theirs, atol=1e-5)
+    np.testing.assert_allclose(
+        dense(gx.explain(model, complete), 30), theirs[..., 1] if theirs.ndim == 3 else theirs, atol=1e-5
+    )
 
 
 def comb(depth, rng):
@@ -71,7 +73,11 @@ def comb(depth, rng):
     size = 2 * depth + 1
     left, feature, cover = np.full(size, -1), np.zeros(size, int), np.ones(size)
     spine = np.r_[0, 2 * np.arange(1, depth + 1)]
-    left[spine[:-1]], feature[spine[:-1]], cover[spine] = spine[1:] - 1, np.arange(depth), 1000 + depth - np.arange(depth + 1)
+    left[spine[:-1]], feature[spine[:-1]], cover[spine] = (
+        spine[1:] - 1,
+        np.arange(depth),
+        1000 + depth - np.arange(depth + 1),
+    )
     return Ensemble.of([Nodes(left, feature, np.zeros(size), np.zeros(size, bool), cover, rng.random(size))], depth)
 
 
@@ -80,7 +86,9 @@ def test_stays_additive_at_depth_150():
     ensemble = comb(150, rng)
     values = np.where(rng.random((66, 150)) < np.linspace(0, 1, 66)[:, None], 1, -1).astype(np.float32)
     explained = tree_shap(CPU, ensemble, values, np.arange(66))
-    np.testing.assert_allclose(explained.values.sum(axis=1) + explained.base_value, [naive.output(ensemble, row) for row in values], atol=1e-5)
+    np.testing.assert_allclose(
+        explained.values.sum(axis=1) + explained.base_value, [naive.output(ensemble, row) for row in values], atol=1e-5
+    )
 
 
 def test_batches_of_trees_rows_and_memory_order_change_nothing(monkeypatch):
@@ -97,7 +105,9 @@ def test_values_on_a_threshold_go_the_way_each_library_sends_them():
     is_case, probes = values[:, 0] + values[:, 1] > 3, np.random.default_rng(1).integers(8, size=(200, 5)) / 2
     for model in (MODELS["forest"](), MODELS["xgboost"](), MODELS["histogram boosting"]()):
         explained = gx.explain(model.fit(values, is_case), probes)
-        np.testing.assert_allclose(explained.values.sum(axis=1) + explained.base_value, model_output(model, probes), atol=1e-5)
+        np.testing.assert_allclose(
+            explained.values.sum(axis=1) + explained.base_value, model_output(model, probes), atol=1e-5
+        )
     space = gx.ExplanationSpace().fit(values, is_case)
     predicted = space.to_xgboost().predict(xgboost.DMatrix(probes))
     np.testing.assert_allclose(space.transform(probes).sum(axis=1) + space.base_value_, predicted, atol=1e-5)
@@ -107,12 +117,18 @@ def test_values_on_a_threshold_go_the_way_each_library_sends_them():
 def test_follows_xgboosts_own_prediction_rules(kind):
     values, is_case, _ = planted(300, 12, effect=0.7)
     values[values < -0.5] = 0
-    options = {"early stopping": {"early_stopping_rounds": 2}, "dart": {"booster": "dart", "rate_drop": 0.3}, "missing marker": {"missing": 0}}
+    options = {
+        "early stopping": {"early_stopping_rounds": 2},
+        "dart": {"booster": "dart", "rate_drop": 0.3},
+        "missing marker": {"missing": 0},
+    }
     data = scipy.sparse.csr_matrix(values) if kind == "sparse" else values
     model = xgboost.XGBClassifier(n_estimators=40, **options.get(kind, {}))
     model.fit(data[:200], is_case[:200], eval_set=[(data[200:], is_case[200:])], verbose=False)
     explained = gx.explain(model, data)
-    np.testing.assert_allclose(explained.values.sum(axis=1) + explained.base_value, model_output(model, data), atol=1e-5)
+    np.testing.assert_allclose(
+        explained.values.sum(axis=1) + explained.base_value, model_output(model, data), atol=1e-5
+    )
 
 
 def test_a_frames_columns_are_matched_by_name():

@@ -61,6 +61,8 @@ def assemble(
     ids, features = ids[~not_samples], features[~not_features]
     if len(ids) == 0 or len(features) == 0:
         raise InputError(f"{table.source}: the table is empty")
+    if "" in ids:
+        raise InputError(f"{table.source}: sample {list(ids).index('') + 1} has values but no id")
     require_unique(ids, table.source)
     if (unique := kept_apart(features)) is not features and (renamed := unique[unique != features]).size:
         notes.append(f"repeated feature names are kept apart: {listing(renamed)}")

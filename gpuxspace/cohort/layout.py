@@ -3,6 +3,7 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import re
 import zlib
@@ -37,11 +38,13 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """The file's lines, whatever its line ends, with a clear error for anything that stops them being read."""
     try:
         with path.open("rb") as file:
-            opener = _OPENERS.get(file.read(3), open)
-        with opener(path, "rt", encoding="utf-8-sig") as stream:
-            yield stream
+            opener = _OPENERS.get(file.peek(3)[:3], lambda plain: plain)
+            with io.TextIOWrapper(opener(file), "utf-8-sig") as stream:
+                yield stream
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: CSV UTF-8)") from error
+    except MemoryError as error:
+        raise InputError(f"{path} is too large for the memory that is free") from error
     except EOFError as error:
         raise InputError(f"{path} is truncated: its compressed data end early; download it again") from error
     except (OSError, zlib.error, lzma.LZMAError, csv.Error) as error:

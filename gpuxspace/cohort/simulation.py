@@ -57,7 +57,7 @@ def simulate_arrays(n_samples: int, n_features: int, subtypes: int, seed: int) -
     subtype = rng.permutation(np.r_[1 + np.arange(n_cases) % subtypes, np.zeros(n_samples - n_cases, int)])
     tissue = rng.integers(TISSUES, size=n_samples)
 
-    per_subtype = min(max(10, n_features // 200), n_features // (2 * subtypes))
+    per_subtype = min(max(25, n_features // 200), n_features // (2 * subtypes))
     markers = rng.choice(n_features, (subtypes, per_subtype), replace=False)
     baseline = rng.normal(3, 3, n_features)
     baseline[markers] = rng.normal(7, 1, markers.shape)

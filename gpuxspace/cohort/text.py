@@ -1,6 +1,7 @@
 """Delimited text as a Table: plain tables, GCT and GEO series matrices. pyarrow parses blocks of lines in parallel."""
 
 import csv
+import os
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ MAX_EXPANSION = 250  # A matrix that is 90% zeros compresses about 10 times; not
 _MISSING = frozenset((*MISSING_WORDS, "None", "-", "#DIV/0!", "#NUM!", "#VALUE!"))
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+"  # as in 1,234
 _BLOCK = 8 << 20
+_FREE_EXPANSION = 128 << 20  # bytes of text before the ratio counts
+_POOL = pa.system_memory_pool()  # The default one keeps what is freed.
 
 
 class _Columns(NamedTuple):
@@ -133,7 +136,7 @@ def _decimal_mark(path: Path, delimiter: str, cells: set[str]) -> str:
 
 def _blocks(stream: TextIO, path: Path, head: list[str], line: int, width: int) -> Iterator[tuple[int, bytes]]:
     """Whole lines, with the number of lines before them. A block has enough rows to pay for setting up each column."""
-    size, on_disk, total = min(max(_BLOCK, 2048 * width), 32 * _BLOCK), path.stat().st_size, 0
+    size, total = min(max(_BLOCK, 2048 * width), 32 * _BLOCK), 0
     start = "".join(head)
     while block := (start + stream.read(size) + read_line(stream, path)).encode():
         yield line, block
@@ -141,7 +144,11 @@ def _blocks(stream: TextIO, path: Path, head: list[str], line: int, width: int) 
         line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
         if line > MAX_ROWS:
             raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit")
-        if total > max(32 * _BLOCK, MAX_EXPANSION * on_disk):
+        if (
+            total > _FREE_EXPANSION
+            and path.is_file()
+            and total > MAX_EXPANSION * os.lseek(stream.fileno(), 0, os.SEEK_CUR)
+        ):
             raise InputError(f"{path} expands more than {MAX_EXPANSION} times, which is the limit; decompress it first")
 
 
@@ -151,15 +158,18 @@ def _parse_all(columns: _Columns, blocks: Iterator[tuple[int, bytes]], threads: 
     for numbers, text in _parse_ahead(columns, blocks, threads):
         parts.append(numbers)
         texts.append(text)
-        if (held := held + numbers.nbytes + text.nbytes) > 0.8 * available:
-            raise InputError(f"{columns.path} needs more than {size_text(held)}; {size_text(available)} is free")
+        held += numbers.nbytes + text.nbytes
+        if host_memory() < 4 * (min(threads, 8) + 1) * numbers.nbytes:  # Arrow aborts if it runs out.
+            raise InputError(
+                f"{columns.path} is too large: its first {size_text(held)} of numbers fill the {size_text(available)} free"
+            )
     if not sum(map(len, parts)):
         raise InputError(f"{columns.path}: the table is empty")
     matrix, filled = np.empty((sum(map(len, parts)), len(columns.numeric)), np.float32), 0
     while parts:  # Each block is freed as soon as it is copied.
         matrix[filled : filled + len(parts[0])] = parts[0]
         filled += len(parts.popleft())
-        pa.default_memory_pool().release_unused()
+        _POOL.release_unused()
     return matrix, pa.concat_tables(texts).to_pandas()
 
 
@@ -191,13 +201,14 @@ def _parse(columns: _Columns, line: int, block: bytes) -> tuple[np.ndarray, pa.T
                 null_values=[spelling for word in _MISSING for spelling in (word, f" {word}", f"{word} ", f" {word} ")],
                 decimal_point=columns.decimal,
             ),
+            memory_pool=_POOL,
         )
     except pa.ArrowInvalid as error:
         raise _locate_fault(columns, line, block, str(error)) from None
     if table.num_rows == 0:
         return np.empty((0, len(columns.numeric)), np.float32), table.select(columns.text)
     (batch,) = table.select(columns.numeric).combine_chunks().to_batches()
-    numbers = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
+    numbers = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False, memory_pool=_POOL))
     if np.isinf(numbers).any():
         raise _locate_fault(columns, line, block, "a value is infinite")
     return numbers, table.select(columns.text)

@@ -13,14 +13,12 @@ import numpy as np
 # numba-cuda 0.30 looks this name up while compiling, and NumPy 2.5 removed it.
 vars(np).setdefault("row_stack", np.vstack)
 
-from numba import cuda  # noqa: E402
+from numba import cuda, float64, int64  # noqa: E402
 
 from gpuxspace.device import lanes, team  # noqa: E402
 from gpuxspace.device.kernels import Kernel, is_routine, rebind, source_hash, with_cache  # noqa: E402
 from gpuxspace.device.lanes import SEARCH_WIDTH  # noqa: E402
 from gpuxspace.device.team import Array, Team  # noqa: E402
-
-MAX_THREADS = 256
 
 _CUDA_VERSIONS: dict[int, Any] = {}
 
@@ -66,14 +64,16 @@ def _reduce(cells: Array, value: Any, smallest: bool) -> Any:
     return result
 
 
+# These cells are the launch's dynamic shared memory. A static array would be defined twice, and fail to link, when
+# a kernel reaches one of these functions by two routes.
 @_replaces(team.team_sum)
 def _team_sum(value: float) -> float:
-    return _reduce(cuda.shared.array(MAX_THREADS, np.float64), value, False)
+    return _reduce(cuda.shared.array(0, float64), value, False)
 
 
 @_replaces(team.team_min)
 def _team_min(value: int) -> int:
-    return _reduce(cuda.shared.array(MAX_THREADS, np.int64), value, True)
+    return _reduce(cuda.shared.array(0, int64), value, True)
 
 
 @_replaces(lanes.splat)
@@ -172,5 +172,6 @@ def _as_argument(value: Any) -> Any:
 def launch(declared: Kernel, teams: int, arguments: tuple[Any, ...], stream: int) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Grid size")  # A small job has few teams.
-        configured = compile_for_cuda(declared)[teams, declared.gpu_threads, stream and cuda.external_stream(stream)]
+        queue, cell_bytes = stream and cuda.external_stream(stream), 8 * declared.gpu_threads
+        configured = compile_for_cuda(declared)[teams, declared.gpu_threads, queue, cell_bytes]
     configured(_as_argument(arguments))

@@ -1,6 +1,8 @@
 """Share out independent pieces of work: among this process's threads, or among the workers of a Dask cluster."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from gpuxspace.device.devices import Device, select
@@ -9,6 +11,7 @@ Result = TypeVar("Result")
 Task = Callable[[Device, Any, Any], Result]  # (the device where it runs, what all pieces share, one piece)
 
 _ROUNDS = 4
+_PATIENCE = 120  # seconds to wait for a worker
 
 
 class Workers:
@@ -38,7 +41,7 @@ class DaskWorkers(Workers):
     def __init__(self, device: Device, client: Any, device_name: str) -> None:
         super().__init__(device)
         self.client, self.device_name = client, device_name
-        client.wait_for_workers(1, timeout=120)
+        client.wait_for_workers(1, timeout=_PATIENCE)
         self.count = sum(client.nthreads().values())
 
     def __str__(self) -> str:
@@ -62,7 +65,7 @@ class DaskWorkers(Workers):
                     if attempt == _ROUNDS - 1:
                         raise
                     # Data that only a dead worker held are gone, and the tasks that needed them are cancelled.
-                    self.client.wait_for_workers(1, timeout=120)
+                    self.client.wait_for_workers(1, timeout=_PATIENCE)
                     sent = self._send(shared)
                     waiting[:] = [
                         job if job[1].status == "finished" and i else submit(job[0]) for i, job in enumerate(waiting)
@@ -80,7 +83,11 @@ class DaskWorkers(Workers):
             yield collect()
 
     def _send(self, value: Any, everywhere: bool = True) -> Any:
-        return self.client.scatter([Parcel(value)], broadcast=everywhere, hash=False)[0]
+        for _ in range(_ROUNDS - 1):
+            with suppress(OSError):  # The worker that was to receive it has just died.
+                return self.client.scatter([Parcel(value)], broadcast=everywhere, hash=False, timeout=_PATIENCE)[0]
+            time.sleep(1)
+        return self.client.scatter([Parcel(value)], broadcast=everywhere, hash=False, timeout=_PATIENCE)[0]
 
 
 class Parcel:

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -238,8 +238,8 @@ def _reading_need(path: Path) -> int:
 
 def _cluster_memory(client: Any) -> int:
     """For each machine, the less of what it has free and what its workers may use."""
-    free, limits, hosts = client.run(host_memory), defaultdict[str, float](float), {}
+    free, limits, hosts = client.run(host_memory, on_error="ignore"), defaultdict[str, float](float), Counter[str]()
     for address, worker in client.scheduler_info(n_workers=-1)["workers"].items():
         limits[worker["host"]] += worker["memory_limit"] or float("inf")
-        hosts[worker["host"]] = free.get(address, 0)
+        hosts[worker["host"]] = max(hosts[worker["host"]], free.get(address, 0))
     return int(sum(min(hosts[host], limit) for host, limit in limits.items()))

@@ -31,6 +31,7 @@ MAX_ROWS, MAX_VALUES = 20_000, 1 << 30  # The recipe is fitted on a sample of at
 _COMPONENTS = 12
 _MIN_LEAF, _MAX_LEAVES = 3, 1000
 _DAMPED, _DAMPED_IF_WEIGHTED = 20, 40
+_STRONG = 4  # times the variance along the last damped axis
 _HALF_WEIGHT = 3.0  # standard errors between cases and controls
 _MAX_CLUSTERED = 5000
 
@@ -75,21 +76,22 @@ def blend(engine: Engine, sample: Sample, settings: Settings) -> Fit:
 
 
 class _Weighting(NamedTuple):
-    """The map x ↦ x · diag(before) · (I − axes · diag(removed) · axesᵀ) · diag(after), on the device."""
+    """The map x ↦ x · diag(before) · (I − axes · removedᵀ) · diag(after), on the device."""
 
     before: Array  # (features, 1), like `after`
     after: Array
-    axes: Array | None = None
-    removed: Array | None = None  # (axes, 1)
+    axes: Array | None = None  # (features, m), like `removed`
+    removed: Array | None = None
 
     def times(self, block: Array) -> Array:
-        return self.before * self._damp(self.after * block)
+        return self.before * _less(self.after * block, self.axes, self.removed)
 
     def transposed_times(self, block: Array) -> Array:
-        return self.after * self._damp(self.before * block)
+        return self.after * _less(self.before * block, self.removed, self.axes)
 
-    def _damp(self, block: Array) -> Array:
-        return block if self.axes is None else block - self.axes @ (self.removed * (self.axes.T @ block))
+
+def _less(block: Array, left: Array | None, right: Array) -> Array:
+    return block if left is None else block - left @ (right.T @ block)
 
 
 def _column(device: Device, values: np.ndarray) -> Array:
@@ -132,10 +134,20 @@ def _damped(device: Device, cases: Array, controls: Array, weighting: _Weighting
     if count == 0:
         return weighting
     squares, _, axes = _principal_axes(device, controls, weighting, count + 1)
-    level = float(product(device, cases, weighting.times(axes[:, -max(1, count // 4) :])).var(axis=0).mean())
+    scores = [product(device, rows, weighting.times(axes)) for rows in (cases, controls)]
+    scores = [to_host(part - part.mean(axis=0)) for part in scores]
     excess = (squares - squares[-1]) / len(controls)
-    level = max(level, 1e-6 * excess[0], 1e-300)
-    return weighting._replace(axes=axes, removed=device.put(1 - np.sqrt(level / (level + excess)), np.float32)[:, None])
+    level = max(float(scores[0][:, -max(1, count // 4) :].var(axis=0).mean()), 1e-6 * excess[0], 1e-300)
+    patterns = axes.copy()
+    # A few controls give a strong factor's scores well, but not its pattern. Regressing every sample on them does.
+    if strong := int((squares > _STRONG * max(squares[-1], 1e-6 * squares[0])).sum()):
+        solver = device.serially(np.linalg.pinv, np.vstack(scores)[:, :strong].astype(np.float64)).T
+        parts = zip((cases, controls), np.split(solver, [len(cases)]), strict=True)
+        regressed = (product(device, rows.T, device.put(part.copy(), np.float32)) for rows, part in parts)
+        patterns[:, :strong] = weighting.before * sum(regressed)
+    return weighting._replace(
+        axes=axes, removed=patterns * device.put(1 - np.sqrt(level / (level + excess)), np.float32)
+    )
 
 
 def _principal_axes(

@@ -72,7 +72,9 @@ class DeviceArray:
             raise AttributeError(name)
         counterpart = getattr(real.ndarray, name) if real else None
         value = getattr(self.host, name)
-        return forward(value, counterpart) if callable(value) else wrap(value) if isinstance(value, np.ndarray) else value
+        return (
+            forward(value, counterpart) if callable(value) else wrap(value) if isinstance(value, np.ndarray) else value
+        )
 
     def get(self, order="C"):
         traffic["down"] += self.host.nbytes
@@ -150,7 +152,10 @@ def shape_of(value):
 def run_on_cpu(kernel, teams, arguments):
     compiled = devices.compile_for_cpu(kernel)
     for number in range(teams):
-        compiled(Team(number, teams, np.full(kernel.ints, -7, np.int32), np.full(kernel.floats, np.nan, np.float32)), *arguments)
+        compiled(
+            Team(number, teams, np.full(kernel.ints, -7, np.int32), np.full(kernel.floats, np.nan, np.float32)),
+            *arguments,
+        )
 
 
 @contextmanager

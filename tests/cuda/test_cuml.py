@@ -21,17 +21,31 @@ pytestmark = pytest.mark.cuda
 
 # What cuML 26.10 accepts once it fits, from its source: the constructors check nothing.
 ACCEPTED = {
-    "RandomForestClassifier": lambda o, X: type(o["max_depth"]) is type(o["min_samples_leaf"]) is int and o["max_depth"] <= 127 and o["n_bins"] <= len(X) and o["class_weight"] == "balanced",
-    "AgglomerativeClustering": lambda o, X: o["linkage"] == "single" and o["connectivity"] in ("knn", "pairwise") and 1 <= o["n_clusters"] <= len(X),
+    "RandomForestClassifier": lambda o, X: (
+        type(o["max_depth"]) is type(o["min_samples_leaf"]) is int
+        and o["max_depth"] <= 127
+        and o["n_bins"] <= len(X)
+        and o["class_weight"] == "balanced"
+    ),
+    "AgglomerativeClustering": lambda o, X: (
+        o["linkage"] == "single" and o["connectivity"] in ("knn", "pairwise") and 1 <= o["n_clusters"] <= len(X)
+    ),
     "PCA": lambda o, X: o["n_components"] <= X.shape[1] <= len(X),
-    "TSNE": lambda o, X: o["learning_rate_method"] == "none" and o["init"] in ("random", "pca") and o["perplexity"] < o["n_neighbors"] <= min(len(X), 1023) and o["learning_rate"] > 0,
+    "TSNE": lambda o, X: (
+        o["learning_rate_method"] == "none"
+        and o["init"] in ("random", "pca")
+        and o["perplexity"] < o["n_neighbors"] <= min(len(X), 1023)
+        and o["learning_rate"] > 0
+    ),
 }
 
 
 class Answered:
     def __init__(self, real, twin, options):
         self.real, self.options = real(**options), options
-        self.twin = twin(**{name: value for name, value in options.items() if name in twin().get_params() and name != "connectivity"})
+        self.twin = twin(
+            **{name: value for name, value in options.items() if name in twin().get_params() and name != "connectivity"}
+        )
 
     def _call(self, method, X, *rest):
         assert hasattr(self.real, method)
@@ -55,7 +69,10 @@ def rapids(monkeypatch):
     if HAS_GPU:
         yield
         return
-    modules = {name: import_module(f"cuml.{name}") for name in ("ensemble", "cluster", "decomposition", "manifold", "metrics.cluster")}
+    modules = {
+        name: import_module(f"cuml.{name}")
+        for name in ("ensemble", "cluster", "decomposition", "manifold", "metrics.cluster")
+    }
 
     class Module:
         def __init__(self, path):
@@ -80,7 +97,9 @@ def test_evaluate_on_cuml(rapids, linkage):
     classes[is_case] = truth
     options = {"case": [0, 1, 2], "linkage": linkage, "trees": 20}
     table = gx.evaluate(values, classes, engine="library", device="cuda", **options)
-    np.testing.assert_allclose(table.iloc[[0, 2, 4], 2:], gx.evaluate(values, classes, device="cpu", **options).iloc[[0, 2, 4], 2:], rtol=1e-2)
+    np.testing.assert_allclose(
+        table.iloc[[0, 2, 4], 2:], gx.evaluate(values, classes, device="cpu", **options).iloc[[0, 2, 4], 2:], rtol=1e-2
+    )
     ran_by = table.attrs["ran_by"]
     assert (ran_by["forest"], ran_by["tsne"], ran_by["isomap"]) == ("cuML", "cuML", "gpuxspace")
     assert ran_by["clustering"] == ("cuML" if linkage == "single" else "gpuxspace")
@@ -101,7 +120,11 @@ def test_a_forest_exported_as_cuml_exports_it_keeps_its_explanations():
         accessor.set_field("sum_hess_present", np.zeros_like(accessor.get_field("sum_hess_present")))
     exported = treelite.sklearn.export_model(stored)
     assert np.isnan(exported.estimators_[0].tree_.weighted_n_node_samples).all()
-    np.testing.assert_allclose(gx.explain(SimpleNamespace(as_sklearn=lambda: exported), values).values, gx.explain(forest, values).values, atol=1e-7)
+    np.testing.assert_allclose(
+        gx.explain(SimpleNamespace(as_sklearn=lambda: exported), values).values,
+        gx.explain(forest, values).values,
+        atol=1e-7,
+    )
 
 
 def test_without_cuml_the_error_gives_the_install_command(cupy, monkeypatch):

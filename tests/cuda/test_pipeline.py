@@ -38,7 +38,10 @@ def test_a_whole_run_agrees_with_the_cpu(cupy, recipe, tmp_path):
     values = np.asfortranarray(values.round())
     extras = {"adjust": np.random.default_rng(0).random(len(values)), "group": np.arange(len(values)) // 2}
     options = {"recipe": recipe, "null_draws": 19, "trees": 60, "k": "2-4", **extras}
-    found, expected = (gx.discover(data, is_case, device=name, **options) for data, name in ((cupy.asarray(values), "cuda"), (values, "cpu")))
+    found, expected = (
+        gx.discover(data, is_case, device=name, **options)
+        for data, name in ((cupy.asarray(values), "cuda"), (values, "cpu"))
+    )
     assert (found.k, found.verdict) == (expected.k, expected.verdict)
     assert adjusted_mutual_info_score(expected.labels, found.labels) > 0.95
     assert adjusted_mutual_info_score(truth, found.labels) > 0.7
@@ -71,7 +74,9 @@ def test_table_1_agrees_with_the_cpu(cupy, linkage):
     values, is_case, truth = planted(missing=0.01)
     classes = np.full(len(values), -1)
     classes[is_case] = truth
-    found, expected = (gx.evaluate(values, classes, case=[0, 1, 2], linkage=linkage, device=name) for name in ("cuda", "cpu"))
+    found, expected = (
+        gx.evaluate(values, classes, case=[0, 1, 2], linkage=linkage, device=name) for name in ("cuda", "cpu")
+    )
     np.testing.assert_allclose(found.iloc[:6, 2:], expected.iloc[:6, 2:], rtol=1e-2, atol=1e-2)
 
 
@@ -113,7 +118,14 @@ def test_a_job_too_large_for_the_card_is_refused(cupy, monkeypatch):
 def test_xgboost_trains_and_explains_on_the_gpu(cupy):
     pytest.importorskip("xgboost")
     values, is_case, truth = planted()
-    assert adjusted_mutual_info_score(truth, gx.discover(values, is_case, k=3, model="xgboost", null_draws=0, device="cuda").labels) > 0.9
+    assert (
+        adjusted_mutual_info_score(
+            truth, gx.discover(values, is_case, k=3, model="xgboost", null_draws=0, device="cuda").labels
+        )
+        > 0.9
+    )
     booster = gx.ExplanationSpace(device="cuda").fit(values, is_case).to_xgboost()
-    ours, theirs = (gx.explain(booster, cupy.asarray(values), engine=name, device="cuda") for name in ("native", "library"))
+    ours, theirs = (
+        gx.explain(booster, cupy.asarray(values), engine=name, device="cuda") for name in ("native", "library")
+    )
     np.testing.assert_allclose(ours.values.get(), theirs.values.get(), atol=1e-5)

@@ -69,7 +69,11 @@ def embeddings(device):
     space = Space(device, device.put(points(9, 2)))
     neighbours = nearest_neighbours(space, 4)
     with mock.patch.object(tsne, "_PHASES", ((1, 12.0), (1, 1.0))):
-        return [*neighbours, isomap(space, nearest_neighbours(space, 2), 2, 2), tsne.tsne(space, neighbours, space.points, 0) * 100]
+        return [
+            *neighbours,
+            isomap(space, nearest_neighbours(space, 2), 2, 2),
+            tsne.tsne(space, neighbours, space.points, 0) * 100,
+        ]
 
 
 def grid(device):
@@ -92,13 +96,20 @@ def check(name):
         if name == "forest":
             np.testing.assert_array_equal(to_host(found), expected)
         else:
-            np.testing.assert_allclose(to_host(found), expected, rtol=1e-3 if name in ("embeddings", "grid") else 1e-5, atol=2e-6)
+            np.testing.assert_allclose(
+                to_host(found), expected, rtol=1e-3 if name in ("embeddings", "grid") else 1e-5, atol=2e-6
+            )
 
 
 def gpu_kernels():
     names = (module.name for module in pkgutil.walk_packages(gpuxspace.__path__, "gpuxspace."))
     modules = (importlib.import_module(name) for name in names if name != "gpuxspace.device.cuda")
-    return {value for module in modules for value in vars(module).values() if isinstance(value, Kernel) and value.gpu_threads}
+    return {
+        value
+        for module in modules
+        for value in vars(module).values()
+        if isinstance(value, Kernel) and value.gpu_threads
+    }
 
 
 def run_in_simulator(kernel, teams, arguments):

@@ -1,0 +1,163 @@
+"""Time each stage beside its peers, each in a process of its own: python -m benchmarks.speed -o results/speed"""
+
+import argparse
+import pickle
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import datasets
+from benchmarks.contenders import CONTENDERS, GPU_PEERS, Inputs
+from benchmarks.measuring import Timing, ceilings, time_apart, write_machine
+from gpuxspace.cohort.rows import Rows
+from gpuxspace.device.devices import select
+from gpuxspace.engines.native import Engine
+from gpuxspace.trees.contribs import to_booster
+from gpuxspace.trees.forest import Growth
+from gpuxspace.trees.shap_plan import plan_trees
+
+DEFAULT_SHAPES = ("tiny", "wide", "paper", "fashion", "narrow", "tall", "sparse", "missing")
+DEFAULT_STAGES = tuple(stage for stage in CONTENDERS if stage != "recipe")
+
+_GPU_PEER_SECONDS = 60
+
+
+def rows_timed(stage: str, n: int, p: int, nodes: int) -> int:
+    """How many cases both sides get, so that the peer needs seconds and not hours."""
+    quadratic = {"ward": (4e10, 30_000), "tsne": (2e11, 10_000), "isomap": (1e11, 5_000), "silhouette": (8e11, 30_000)}
+    if stage in quadratic:
+        operations, most = quadratic[stage]
+        return min(n, most, int((operations / p) ** 0.5))
+    return min(n, max(256, int(6e8 / nodes))) if stage.startswith("treeshap") else n
+
+
+def inputs_for(stage: str, data: datasets.Data, device: str, trees: int, sampled: bool) -> Inputs:
+    given = Inputs(data.values, data.subtype, data.new_values, device, trees)
+    if stage in ("forest", "recipe"):
+        return given
+    cases, columns, ensemble = np.flatnonzero(data.subtype), np.arange(data.values.shape[1]), None
+    if stage.startswith("treeshap"):
+        engine = Engine(select(device), "xgboost" if stage.endswith("boosted") else "forest")
+        whole = engine.fit(Rows.ready(engine.device.put(data.values)), data.subtype > 0, Growth(trees)).ensemble
+        ensemble = whole.restricted_to(columns := whole.used_features())
+    if sampled:
+        cases = cases[: rows_timed(stage, len(cases), len(columns), ensemble.starts[-1] if ensemble else 1)]
+    values = data.values[cases] if ensemble is None else data.values[np.ix_(cases, columns)]
+    if ensemble is None and np.isnan(values).any():
+        values = np.where(np.isnan(values), np.nanmean(values, axis=0), values)
+    return given._replace(values=values, subtype=data.subtype[cases], new_values=values[:0], ensemble=ensemble)
+
+
+def prepare(stage: str, name: str, path: Path) -> tuple[Any, Any]:
+    warnings.simplefilter("ignore")
+    with path.open("rb") as file:
+        given = pickle.load(file)
+    given = given._replace(values=np.load(path.with_suffix(".npy")))
+    if name == "pred_contribs":
+        given = given._replace(booster=to_booster(given.ensemble))
+    width = slice(None) if given.ensemble else slice(128)
+    few = given._replace(values=given.values[:100, width].copy(), subtype=given.subtype[:100], trees=5)
+    few = few._replace(values=few.values[:2]) if given.ensemble else few
+    return lambda: CONTENDERS[stage][name](few), lambda: CONTENDERS[stage][name](given)
+
+
+def agreement(stage: str, given: Inputs, data: datasets.Data, result: Any, ours: Any) -> str:
+    from sklearn.manifold import trustworthiness
+    from sklearn.metrics import adjusted_mutual_info_score, roc_auc_score
+
+    if stage == "forest":
+        return f"AUROC {roc_auc_score(data.new_subtype > 0, result):.3f}"
+    if stage == "recipe":
+        return f"AMI {adjusted_mutual_info_score(given.subtype[given.subtype > 0], result):.3f}"
+    if stage == "tsne":
+        return f"trustworthiness {trustworthiness(given.values, result):.4f}"
+    if result is ours:
+        return ""
+    if stage == "ward":
+        return f"{np.isclose(result[:, 2], ours[:, 2], rtol=1e-8, atol=0).mean():.1%} of heights equal"
+    if stage in ("pca", "isomap"):
+        return f"differs by {np.abs(np.abs(result) - np.abs(ours)).max() / np.abs(ours).max():.0e} of the range"
+    return f"differs by {np.max(np.abs(result - ours)):.0e}"
+
+
+def floor_seconds(stage: str, given: Inputs, bandwidth: float, rate: float) -> float:
+    """The longer of reading the input once and doing the arithmetic of this algorithm at a matrix product's rate."""
+    n, p = given.values.shape
+    operations = {"pca": 4 * n * p, "tsne": n * n * (p + 750 * 12), "forest": 0, "recipe": 0}.get(stage, n * n * p)
+    moved = 4 * n * p
+    if stage == "forest":  # The codes are written once, and each split then fetches cache lines of each candidate.
+        engine = Engine(select(given.device))
+        nodes = engine.fit(
+            Rows.ready(engine.device.put(given.values)), given.subtype > 0, Growth(given.trees)
+        ).ensemble.nodes
+        moved += n * p + int(p**0.5) * (0.6 * nodes.cover[nodes.left >= 0]).sum(dtype=float)
+    if given.ensemble:
+        layout = plan_trees(select("cpu"), given.ensemble, slice(0, given.ensemble.n_trees)).plan.trees
+        operations, moved = 6 * n * ((layout[:, 1] - layout[:, 0]) @ layout[:, 2]), 2 * moved
+    return np.nan if stage == "recipe" else max(moved / bandwidth, operations / rate)
+
+
+def race(stage: str, given: Inputs, folder: Path) -> dict[str, Timing]:
+    """After the first peer, one is stopped as soon as it cannot be the fastest."""
+    path, timings = folder / "inputs.pickle", dict[str, Timing]()
+    np.save(path.with_suffix(".npy"), given.values)
+    path.write_bytes(pickle.dumps(given._replace(values=None)))
+    for name in CONTENDERS[stage]:
+        if given.device == "cuda" and name not in ("gpuxspace", *GPU_PEERS):
+            continue
+        peers = [timing.seconds for timing in list(timings.values())[1:] if not timing.note]
+        limit = 1.1 * min(peers) + 0.3 if peers and stage != "recipe" else None
+        timings[name] = time_apart(prepare, (stage, name, path), _GPU_PEER_SECONDS if given.device == "cuda" else limit)
+    return timings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--shapes", nargs="+", default=DEFAULT_SHAPES, choices=datasets.SHAPES)
+    parser.add_argument("--stages", nargs="+", default=DEFAULT_STAGES, choices=CONTENDERS)
+    parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
+    parser.add_argument("--all-rows", action="store_true", help="never time on a sample of the cases")
+    options = parser.parse_args()
+    bandwidth, rate = ceilings(select(options.device))
+    write_machine(options.output, options.device, bytes_a_second=bandwidth, operations_a_second=rate)
+    rows = []
+    for shape in options.shapes:
+        data = datasets.make(shape)
+        for stage in options.stages:
+            trees = 10 if shape == "tall" and stage != "treeshap-boosted" else 100
+            given = inputs_for(stage, data, options.device, trees, not options.all_rows)
+            with tempfile.TemporaryDirectory() as folder:
+                timings = race(stage, given, Path(folder))
+            ours, size = timings["gpuxspace"], " × ".join(f"{count:,}" for count in given.values.shape)
+            floor = floor_seconds(stage, given, bandwidth, rate)
+            for name, timing in timings.items():
+                checked = "" if timing.note or ours.note else agreement(stage, given, data, timing.result, ours.result)
+                row = {
+                    "shape": shape,
+                    "stage": stage,
+                    "size": size,
+                    "trees": trees,
+                    "contender": name,
+                    "seconds": timing.seconds,
+                }
+                row |= {"times_ours": timing.seconds / ours.seconds, "times_floor": timing.seconds / floor}
+                row |= {
+                    "warm_up_seconds": timing.warm_up,
+                    "peak_gib": timing.peak_bytes / 2**30,
+                    "agreement": checked or timing.note,
+                }
+                print(
+                    f"{shape:8}{stage:17}{size:16}{name:21}{timing.seconds:9.4f} s{row['times_ours']:7.1f}×  {row['agreement']}",
+                    flush=True,
+                )
+                rows.append(row)
+            pd.DataFrame(rows).to_csv(options.output / "speed.tsv", sep="\t", index=False, float_format="%.4g")
+
+
+if __name__ == "__main__":
+    main()
