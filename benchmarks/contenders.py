@@ -3,6 +3,7 @@
 A contender takes an `Inputs`. A forest returns a function that scores the held-out rows, which is not timed.
 """
 
+import logging
 import math
 import os
 from collections.abc import Callable
@@ -134,6 +135,7 @@ def fastcluster_vector(given: Inputs) -> np.ndarray:
 def open_tsne(given: Inputs) -> np.ndarray:
     import openTSNE
 
+    logging.disable(logging.WARNING)
     return np.array(openTSNE.TSNE(n_jobs=-1, random_state=0).fit(given.values))
 
 

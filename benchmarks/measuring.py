@@ -30,7 +30,7 @@ _PACKAGES = (
         "cuml-cu13",
     ),
 )
-_ENOUGH_SECONDS, _MAX_REPEATS = 1.5, 9
+_ENOUGH_SECONDS, _MAX_REPEATS = 0.8, 9
 
 
 class Timing(NamedTuple):

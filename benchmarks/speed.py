@@ -152,7 +152,8 @@ def main() -> None:
                     "agreement": checked or timing.note,
                 }
                 print(
-                    f"{shape:8}{stage:17}{size:16}{name:21}{timing.seconds:9.4f} s{row['times_ours']:7.1f}×  {row['agreement']}",
+                    f"{shape:8}{stage:17}{size:16}{name:21}{timing.seconds:9.4f} s"
+                    f"{row['times_ours']:7.1f}×  {row['agreement']}",
                     flush=True,
                 )
                 rows.append(row)

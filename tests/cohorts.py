@@ -24,6 +24,6 @@ def write_cohort(folder, n=120, p=40, seed=0):
     subtype[is_case] = np.array(["A", "B", "C"])[truth]
     folder.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(values.T, [f"g{column}" for column in range(p)], ids).to_csv(folder / "matrix.tsv", sep="\t")
-    sheet = pd.DataFrame({"id": ids, "status": np.where(is_case, "tumour", "normal"), "subtype": subtype})
+    sheet = pd.DataFrame({"sample_id": ids, "status": np.where(is_case, "tumour", "normal"), "subtype": subtype})
     sheet.to_csv(folder / "samples.csv", index=False)
     return [folder / "matrix.tsv", "--samples", folder / "samples.csv"]

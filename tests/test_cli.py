@@ -29,7 +29,8 @@ def python(code, *arguments):
 
 def test_help_imports_nothing_heavy():
     done = python(
-        "import sys, gpuxspace.cli.app as a\ntry: a.main()\nfinally: print({'numpy', 'pandas', 'numba'} & set(sys.modules))",
+        "import sys, gpuxspace.cli.app as a\ntry: a.main()\n"
+        "finally: print({'numpy', 'pandas', 'numba'} & set(sys.modules))",
         "--help",
     )
     assert "discover" in done.stdout
@@ -70,7 +71,7 @@ def test_simulate_then_discover(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--label", "stat", "--case", "x"], "no column 'stat'; the columns are 'id', 'status', 'subtype'"),
+        (["--label", "stat", "--case", "x"], "no column 'stat'; the columns are 'sample_id', 'status', 'subtype'"),
         (["--label", "status", "--case", "cancer"], "the labels are 'normal', 'tumour'"),
         (["--label", "status"], "with --case"),
         ([*LABELS, "--case", "normal"], "one class only"),
@@ -154,7 +155,8 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_run(cli, tmp_path, monkeypatch
 
 @linux
 def test_a_kill_leaves_no_folder_and_the_next_run_clears_up(tmp_path):
-    code = "import os, sys, gpuxspace.runs.folders as f\nwith f.new_folder(sys.argv[1], False, ['a']) as d: (d / 'a').touch(); os.kill(os.getpid(), 9)"
+    code = "import os, sys, gpuxspace.runs.folders as f\n"
+    code += "with f.new_folder(sys.argv[1], False, ['a']) as d: (d / 'a').touch(); os.kill(os.getpid(), 9)"
     assert python(code, tmp_path / "run").returncode == -signal.SIGKILL
     assert [entry.name[:12] for entry in tmp_path.iterdir()] == [".run.partial"]
     with folders.new_folder(tmp_path / "run", False, ["a"]):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -165,15 +166,12 @@ def test_a_folder_that_no_batch_wrote_is_left_alone(tmp_path):
 
 
 def test_jobs_on_one_matrix_share_its_reading_and_binning(tmp_path, monkeypatch):
-    calls = []
-    for module, name in ((batch, "read"), (native, "bin_features")):
-        monkeypatch.setattr(
-            module, name, lambda *a, real=getattr(module, name), **k: calls.append(real.__name__) or real(*a, **k)
-        )
+    monkeypatch.setattr(batch, "read", mock.Mock(wraps=batch.read))
+    monkeypatch.setattr(native, "bin_features", mock.Mock(wraps=native.bin_features))
     path = jobs_file(tmp_path, one="a", two="a seed = 1", three="a recipe = 'paper'")
     path.write_text(path.read_text().replace("null_draws = 2", "null_draws = 0"))
     assert list(gx.batch(path, tmp_path / "out")["status"]) == ["done"] * 3
-    assert calls == ["read", "bin_features"]
+    assert (batch.read.call_count, native.bin_features.call_count) == (1, 1)
 
 
 def test_jobs_wait_for_memory(client, tmp_path, monkeypatch):

@@ -62,6 +62,7 @@ SPELLINGS = {
     "GCT 1.3": "#1.3\n2\t3\t2\t2\nid\tpr_id\tsymbol\ts1\ts2\ts3\ndose\tna\tna\t1\t2\t3\ncell\tna\tna\ta\tb\tc\n"
     "g1\t1\tA\t1.5\t2\tNaN\ng2\t2\tB\t-4.25\t0\t6000\n",
     "samples in rows": "name,g1,note,g2\ns1,1.5,x,-4.25\ns2,2,y,0\ns3,#N/A,z,6000\n",
+    "the ids in a later column": "g1,name,g2\n1.5,s1,-4.25\n2,s2,0\nNA,s3,6000\n",
     "row numbers before the ids": ",name,g1,g2\n0,s1,1.5,-4.25\n1,s2,2,0\n2,s3,,6000\n",
 }
 
@@ -74,7 +75,8 @@ def test_reads_like_the_clean_file(write, kind):
 
 
 GEO = (
-    '!Series_title\t"A, b"\n\n!Sample_title\t"x"\t"y"\t"z"\n!Sample_characteristics_ch1\t"Tissue: T"\t"age: 5"\t"Tissue: N"\n'
+    '!Series_title\t"A, b"\n\n!Sample_title\t"x"\t"y"\t"z"\n'
+    '!Sample_characteristics_ch1\t"Tissue: T"\t"age: 5"\t"Tissue: N"\n'
     '!Sample_characteristics_ch1\t"age: 7"\t"Tissue: N"\t""\n!series_matrix_table_begin\n"ID_REF"\t"s1"\t"s2"\t"s3"\n{}'
     "!series_matrix_table_end\n"
 )
@@ -89,7 +91,8 @@ def test_a_geo_series_carries_its_own_sheet(write):
 
 
 def test_a_gdc_download(write, tmp_path):
-    header = "# gene-model: v36\ngene_id\tgene_name\tgene_type\tunstranded\tstranded_first\ttpm_unstranded\nN_unmapped\t\t\t9\t9\t\n"
+    header = "# gene-model: v36\ngene_id\tgene_name\tgene_type\tunstranded\tstranded_first\ttpm_unstranded\n"
+    header += "N_unmapped\t\t\t9\t9\t\n"
     rows = ["File ID\tFile Name\tSample ID\tTissue Type"]
     for number, sample in enumerate(["T-01A", "N-11A", "T-01A", "lost"]):
         rows.append(f"id{number}\tf{number}.augmented_star_gene_counts.tsv\t{sample}\t{sample[0]}")
@@ -189,7 +192,7 @@ def test_a_label_in_the_matrix_settles_it_and_is_no_feature(write, labels, trans
 
 def test_unlabelled_samples_are_left_out_and_counted():
     frame = pd.DataFrame(np.random.default_rng(0).random((9, 3)), list("abcdefghi"))
-    sheet = pd.DataFrame({"id": list("abcdefghz"), "dx": ["T", "t ", "T", "N", "N", "", "NA", "other", "N"]})
+    sheet = pd.DataFrame({"id": list("abcdefghz"), "dx": ["T.", "t ", "Ｔ", "N", "N", "", "NA", "other", "N"]})
     about = gx.discover(gx.read(frame, sheet), label="DX", case="t", control="n", k=2, null_draws=0).summary["cohort"]
     assert (about["cases"], about["controls"], about["left_out"]) == (
         3,
@@ -231,9 +234,18 @@ def test_ids_match_through_rs_renaming_and_bam_paths_but_not_as_numbers():
     ]
 
 
+def test_a_sheets_numbers_are_numbers_and_its_codes_stay_text(write):
+    samples = gx.read(
+        write(CLEAN), write("id,age,code,dose\ns1,61.5,007,1.1\ns2,,8,1.10\ns3,40,9,2\n", "s.csv")
+    ).samples
+    assert samples["age"].sum() == 101.5
+    assert (samples["code"].iloc[0], samples["dose"].iloc[1]) == ("007", "1.10")
+
+
 def test_a_cbioportal_sheet(write):
     sheet = write(
-        "#Patient\tSample\tKind\n#STRING\tSTRING\tSTRING\nPATIENT_ID\tSAMPLE_ID\tKIND\np\ts2\t[Not Available]\np\ts1\t007\n",
+        "#Patient\tSample\tKind\n#STRING\tSTRING\tSTRING\nPATIENT_ID\tSAMPLE_ID\tKIND\n"
+        "p\ts2\t[Not Available]\np\ts1\t007\n",
         "s.txt",
     )
     assert list(gx.read(write(CLEAN), sheet).samples["KIND"].fillna("-")) == ["007", "-", "-"]
@@ -264,6 +276,7 @@ FAULTS = {
     "header only": (CLEAN.partition("\n")[0], "table is empty"),
     "short GCT": (SPELLINGS["GCT 1.2"].replace("2\t3\t", "5\t3\t"), "declares 5 × 3"),
     "no header": ("s1,1.5,2\ns2,3,4\ns3,5,6\n", "has no header"),
+    "names last": ("s1,s2,s3,gene\n1,2,3,g1\n4,5,6,g2\n", "put the feature names first"),
     "no id": (CLEAN.replace("s2", ""), "sample 2 has values but no id"),
     "other ids": (CLEAN.replace("s", "t"), "no sample ids in common"),
 }
@@ -283,5 +296,5 @@ def test_a_damaged_binary_file_is_named(write, name):
 
 
 def test_numbers_kept_as_text_in_a_frame_are_not_dropped_silently():
-    with pytest.raises(gx.InputError, match="'<0.1' in row '2'"):
+    with pytest.raises(gx.InputError, match=r"'<0\.1' in row '2'"):
         gx.read(pd.DataFrame({"a": [1.0, 2.0, 3.0], "b": ["1.5", "2.5", "<0.1"]}))

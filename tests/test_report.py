@@ -78,7 +78,8 @@ def test_names_stay_text_in_a_spreadsheet(run):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_a_browser_draws_every_figure_and_runs_nothing(run, tmp_path):
     shutil.copy(run[1] / "report.html", tmp_path)
-    probe = "const d = frames[0].document; document.body.textContent = JSON.stringify([d.title, [...d.images].map(i => i.naturalWidth), d.documentElement.scrollWidth])"
+    probe = "const d = frames[0].document; document.body.textContent = "
+    probe += "JSON.stringify([d.title, [...d.images].map(i => i.naturalWidth), d.documentElement.scrollWidth])"
     (tmp_path / "probe.html").write_text(f'<iframe width="900" src="report.html" onload="{probe}"></iframe>')
     quiet = [
         "--disable-gpu",

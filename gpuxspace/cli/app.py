@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +17,12 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 
 def main() -> None:
-    app(prog_name="gpuxspace")
+    # Importing the scientific stack makes many objects and no garbage, and searching them slows a small run.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="gpuxspace")
+    finally:
+        gc.freeze()
 
 
 def _show_version(asked: bool) -> None:
@@ -166,7 +172,7 @@ def convert(
     samples: o.Samples = None, label: o.MaybeLabel = None, samples_in: o.SamplesIn = None,
     transform: o.Transform = "auto", overwrite: o.Overwrite = False,
 ) -> None:  # fmt: skip
-    """Write an AnnData Zarr store, which later runs open lazily. Values stay as they are unless a transform is named."""
+    """Write an AnnData Zarr store, which runs open lazily. Values stay as they are unless a transform is named."""
     with reporting():
         from gpuxspace.runs.exports import check_store_target, write_zarr
 

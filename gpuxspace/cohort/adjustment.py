@@ -71,7 +71,8 @@ def term_for(column: pd.Series, is_case: np.ndarray) -> Term:
     categories = pd.factorize(keys[known])[0] if numbers is None else quantile_codes(numbers[known], is_case[known])
     if (share := explained_share(is_case[known].astype(int), categories)) > _SAME_AS_DIAGNOSIS:
         raise InputError(
-            f"cannot adjust for {name!r}: it is the diagnosis under another name (it explains {share:.0%} of who is a case)"
+            f"cannot adjust for {name!r}: it is the diagnosis under another name "
+            f"(it explains {share:.0%} of who is a case)"
         )
     if numbers is not None:
         return Term(name, [], [float(np.nanmean(numbers[~is_case]))])

@@ -31,7 +31,7 @@ def as_matrix(data: Any, *, keep_float64: bool = False, absent: float = 0.0) -> 
     elif hasattr(data, "toarray"):
         data = _dense(data, keep_float64, absent)
     elif isinstance(data, np.ma.MaskedArray):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     if not on_gpu(data):
         data = np.asarray(data)
     if data.ndim != 2 or 0 in data.shape:
@@ -101,7 +101,7 @@ def _from_frame(frame: pd.DataFrame, source: str) -> Table:
 
 
 def _refuse_spoilt_numbers(column: pd.Series, ids: np.ndarray, place: str) -> None:
-    """One word makes pandas keep a whole column of measurements as text, and it would silently cease to be a feature."""
+    """One word makes pandas keep a whole column of measurements as text, which would then be no feature."""
     cells = as_names(column)
     present = ~np.isin(cells, MISSING_WORDS)
     is_number = np.array([bool(NUMBER.fullmatch(cell)) for cell in cells], bool)

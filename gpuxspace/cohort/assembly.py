@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort import sheets
+from gpuxspace.cohort.adjustment import as_numbers
 from gpuxspace.cohort.layout import NUMBER
-from gpuxspace.cohort.model import Cohort, as_names, find_name, kept_apart, require_unique
+from gpuxspace.cohort.model import MISSING_WORDS, Cohort, as_names, find_name, kept_apart, require_unique
 from gpuxspace.cohort.table import GENE_ANNOTATION, SUMMARY, TOTAL, Axis, Table
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError, listing
@@ -20,6 +21,7 @@ _FEATURE_CORNER = re.compile(r"(gene|probe|feature|transcript)s?([_ .]?(id|name|
 _SAMPLE_CORNER = re.compile(
     r"sample_id|(subject|patient|participant|individual|animal|mouse)[_ .]?id|Measure:\w+|[lr]h\.aparc.*", re.I
 )
+_ID_WORD = re.compile(r"(?i:\b(id|no|number|index|patient|subject|sample)\b|_id$)|I[Dd]$")
 _ID_COLUMN = re.compile(r"((sample|subject|patient)[_ .]?)?id|sample", re.I)
 
 
@@ -51,7 +53,9 @@ def assemble(
         _refuse_misread_samples(table, sheet, axis, found)
         joined = sheets.aligned(sheet, found, sheet_name)
         about = pd.concat([joined, about.drop(columns=joined.columns, errors="ignore")], axis=1)
-        notes.append(f"{found.count:,} of {(~not_samples).sum():,} samples are in the sheet's column {found.column!r}")
+        notes.append(
+            f"{found.matched:,} of {(~not_samples).sum():,} samples are in the sheet's column {found.column!r}"
+        )
     words = table.about_rows.columns if axis == "columns" else []
     if left_out := [*words, *ids[not_samples], *features[not_features]]:
         notes.append(f"annotations and totals, neither samples nor features: {listing(left_out)}")
@@ -66,7 +70,7 @@ def assemble(
     require_unique(ids, table.source)
     if (unique := kept_apart(features)) is not features and (renamed := unique[unique != features]).size:
         notes.append(f"repeated feature names are kept apart: {listing(renamed)}")
-    about = about[~not_samples].set_axis(pd.Index(ids, name="sample_id"))
+    about = sheets.with_numbers(about[~not_samples].set_axis(ids), found.column if found else None)
     return Cohort(_without(values, not_samples, not_features), ids, unique, about, tuple(notes))
 
 
@@ -104,7 +108,7 @@ def _drop_empty(table: Table) -> None:
 def _match(table: Table, sheet: pd.DataFrame, sheet_name: str, axis: Axis | None) -> tuple[Axis, sheets.Match]:
     across = None if axis == "rows" else sheets.match(table.column_names, sheet)
     down = None if axis == "columns" else _match_rows(table, sheet)
-    in_columns, in_rows = (found.count if found else 0 for found in (across, down))
+    in_columns, in_rows = (found.matched if found else 0 for found in (across, down))
     if in_columns == in_rows == 0:
         shown = {"columns": table.column_names, "rows": table.row_names}
         seen = "; ".join(f"its {a} are {listing(names, 3)}" for a, names in shown.items() if axis in (None, a))
@@ -127,11 +131,11 @@ def _match(table: Table, sheet: pd.DataFrame, sheet_name: str, axis: Axis | None
 def _match_rows(table: Table, sheet: pd.DataFrame) -> sheets.Match:
     """The ids are usually the first column, but a table saved with its row numbers has them further on."""
     best = sheets.match(table.row_names, sheet)
-    if best.count == len(table.row_names) and not _are_row_numbers(table):
+    if best.matched == len(table.row_names) and not _are_row_numbers(table):
         return best
     for name in list(table.about_rows.columns):
         names = as_names(table.about_rows[name])
-        if len(set(names)) == len(names) and (found := sheets.match(names, sheet)).count >= max(best.count, 2):
+        if len(set(names)) == len(names) and (found := sheets.match(names, sheet)).matched >= max(best.matched, 2):
             _take_row_names(table, name)
             return found
     return best
@@ -151,7 +155,15 @@ def _skip_row_numbers(table: Table) -> None:
 def _take_row_names(table: Table, name: str) -> None:
     first = table.row_names if table.corner and not _are_row_numbers(table) else None
     table.row_names, table.about_rows = as_names(table.about_rows[name]), table.about_rows.drop(columns=name)
-    if first is not None:
+    numbers = (
+        None
+        if first is None or _ID_WORD.search(table.corner)
+        else as_numbers(pd.Series(first).replace(MISSING_WORDS, None))
+    )
+    if numbers is not None:  # It was a feature all along.
+        table.numbers = np.column_stack([numbers.astype(np.float32), table.numbers])
+        table.column_names = np.r_[[table.corner], table.column_names]
+    elif first is not None:
         table.about_rows[table.corner] = first
     table.corner = name
 
@@ -160,6 +172,10 @@ def _refuse_misread_samples(table: Table, sheet: pd.DataFrame, axis: Axis, found
     known = set(as_names(sheet[found.column])) - {""}
     if axis == "columns" and (words := known.intersection(table.about_rows.columns)):
         raise InputError(f"{table.source}: the columns of these samples hold text, not numbers: {listing(words)}")
+    if axis == "columns" and table.corner in known:
+        raise InputError(
+            f"{table.source}: its first column is the sample {table.corner!r}; put the feature names first"
+        )
     if axis == "rows" and table.corner in known and all(map(NUMBER.fullmatch, table.column_names)):
         raise InputError(f"{table.source} has no header: its first line is the sample {table.corner!r}")
 

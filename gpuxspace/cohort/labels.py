@@ -1,5 +1,6 @@
 """Which samples are cases, which are controls, and which are left out."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ def diagnose(labels: Any, n_samples: int, case: Any = None, control: Any = None)
     if case is None:
         if not any(set(spelled) <= pair for pair in _YES_NO):
             raise InputError(f"say which labels are the cases, with --case; the labels are {known}")
-        cases = [key for key in ("1", "true") if key in spelled]
+        cases = sorted({"1", "true"}.intersection(spelled))
     else:
         cases = _known_keys("case", case, spelled, known)
     named_controls = None if control is None else _known_keys("control", control, spelled, known)
@@ -61,13 +62,13 @@ def diagnose(labels: Any, n_samples: int, case: Any = None, control: Any = None)
 
 def key_of(label: object) -> str:
     """An empty key means missing."""
-    text = fold(label).replace("−", "-")
+    text = fold(unicodedata.normalize("NFKC", str(label))).replace("−", "-")
     if text in _NO_LABEL:
         return ""
     try:
         number = float(text)
     except ValueError:
-        return text
+        return text.rstrip(".")
     return str(int(number)) if number.is_integer() else text
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.kernels import kernel
-from gpuxspace.device.team import Array, Team, jobs, spread
+from gpuxspace.device.team import Array, Team, float32, jobs, spread, uint64
 
 _COLUMNS = 1024
 _PARTS = 8
@@ -48,10 +48,9 @@ def _sum(team: Team, matrix: Array, classes: Array, origin: Array, sums: Array) 
         for row in range(n_rows * part // parts, n_rows * (part + 1) // parts):
             own = sums[part, classes[row]]
             for offset in spread(0, min(_COLUMNS, len(origin) - start)):
-                column = np.uint64(start + offset)
+                column = uint64(start + offset)
                 gap = (
-                    matrix.flat[np.uint64(row * matrix.row_step + (start + offset) * matrix.column_step)]
-                    - origin[column]
+                    matrix.flat[uint64(row * matrix.row_step + (start + offset) * matrix.column_step)] - origin[column]
                 )
                 own[0, column] += 1.0 if gap == gap else 0.0
                 own[1, column] += gap if gap == gap else 0.0
@@ -74,9 +73,9 @@ class Scaler(NamedTuple):
 
     def apply(self, device: Device, values: Array, rows: np.ndarray, limit: float) -> Array:
         """The chosen rows in standard deviations, cut off at ± `limit`."""
-        inverse = 1 / np.where(self.deviation > 0, self.deviation, np.float32(np.inf))
+        inverse = 1 / np.where(self.deviation > 0, self.deviation, float32(np.inf))
         out = device.xp.empty((len(rows), len(inverse)), np.float32)
-        arguments = device.put(rows, np.int64), device.put(self.mean), device.put(inverse), np.float32(limit)
+        arguments = device.put(rows, np.int64), device.put(self.mean), device.put(inverse), float32(limit)
         device.run(_standardise, out.size >> 16, device.strided(values), *arguments, out)
         return out
 
@@ -86,5 +85,5 @@ def _standardise(team: Team, matrix: Array, rows: Array, mean: Array, inverse: A
     for position in range(len(out) * team.number // team.total, len(out) * (team.number + 1) // team.total):
         start, target = rows[position] * matrix.row_step, out[position]
         for column in spread(0, len(mean)):
-            score = (matrix.flat[np.uint64(start + column * matrix.column_step)] - mean[column]) * inverse[column]
-            target[column] = max(-limit, min(limit, score)) if score == score else np.float32(0)
+            score = (matrix.flat[uint64(start + column * matrix.column_step)] - mean[column]) * inverse[column]
+            target[column] = max(-limit, min(limit, score)) if score == score else float32(0)

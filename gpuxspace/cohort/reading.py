@@ -51,7 +51,7 @@ def read_new_samples(
     if not isinstance(matrix, str | Path) and feature_names_of(matrix) is None:
         if len(table.column_names) != len(features):
             raise InputError(
-                f"an array without names must have the model's {len(features):,} columns, not {len(table.column_names):,}"
+                f"an array without names needs the model's {len(features):,} columns, not {len(table.column_names):,}"
             )
         table.column_names = features
     elif samples_in is None and table.samples_in is None:

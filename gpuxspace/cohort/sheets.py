@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from gpuxspace.errors import InputError, listing
 MAX_SHEET = 256 << 20
 
 _BARCODE = re.compile(r"tcga-\w\w-\w{4}(-\d\d[a-z]?(-\w+)*)?")
+_PLAIN = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _PATIENT_LENGTH = len("tcga-xx-xxxx")
 
 
@@ -28,12 +29,12 @@ class Match(NamedTuple):
     by_patient: int = 0  # ids that matched only a TCGA patient, not a sample
 
     @property
-    def count(self) -> int:
+    def matched(self) -> int:
         return int((self.rows >= 0).sum())
 
     @property
     def merit(self) -> tuple[float, int]:
-        return self.count - self.by_patient - len(self.conflicts) / 2, self.count
+        return self.matched - self.by_patient - len(self.conflicts) / 2, self.matched
 
 
 def read_sheet(source: str | Path | pd.DataFrame) -> pd.DataFrame:
@@ -75,7 +76,7 @@ def workbook_text(path: Path) -> str:
     return cells.replace(r"\s*\n\s*", " ", regex=True).to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
-def _from_text(stream: io.TextIOBase | io.StringIO, path: Path) -> pd.DataFrame:
+def _from_text(stream: TextIO, path: Path) -> pd.DataFrame:
     head = read_head(stream, path)
     layout = find_layout(head, path)
     rest = stream.read(MAX_SHEET + 1)
@@ -103,13 +104,28 @@ def tidy(sheet: pd.DataFrame) -> pd.DataFrame:
     return sheet
 
 
+def with_numbers(sheet: pd.DataFrame, id_column: str | None) -> pd.DataFrame:
+    """Columns of plain numbers become numeric, unless that would change a code such as `007` or merge two."""
+    sheet = sheet.copy()
+    for name, column in sheet.items():
+        distinct = column.dropna().unique()
+        if (
+            name != id_column
+            and len(distinct)
+            and all(isinstance(cell, str) and _PLAIN.fullmatch(cell) for cell in distinct)
+        ):
+            numbers = pd.to_numeric(column.astype(object))
+            sheet[name] = numbers if numbers.nunique() == len(distinct) else column
+    return sheet
+
+
 def match(ids: np.ndarray, sheet: pd.DataFrame) -> Match:
     """Match by the sheet's column that places the most ids. Its first column wins a tie."""
     best = Match("", np.full(len(ids), -1), [])
     spellings = [[spell(name) for name in ids] for spell in _SPELLINGS]
     probes = {_stem(name) for name in ids}
     for name, column in sheet.items():
-        if column.nunique() <= min(best.count, len(column) // 4):  # Too repetitive to be ids: a sex, a site.
+        if column.nunique() <= min(best.matched, len(column) // 4):  # Too repetitive to be ids: a sex, a site.
             continue
         keys = as_names(column.astype("Int64") if _is_whole(column) else column)
         if probes.isdisjoint(map(_stem, keys)):

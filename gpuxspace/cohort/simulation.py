@@ -38,9 +38,7 @@ def simulate(n_samples: int = 600, n_features: int = 3000, subtypes: int = 3, *,
         "months": np.minimum(death, follow_up).round(1),
         "event": (death < follow_up).astype(int),
     }
-    return Cohort(
-        values, ids, _numbered("GENE", n_features), pd.DataFrame(sheet, pd.Index(ids, name="sample_id")), ("simulated",)
-    )
+    return Cohort(values, ids, _numbered("GENE", n_features), pd.DataFrame(sheet, ids), ("simulated",))
 
 
 def _numbered(prefix: str, count: int) -> np.ndarray:

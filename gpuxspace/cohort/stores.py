@@ -97,8 +97,13 @@ def storable(samples: pd.DataFrame) -> pd.DataFrame:
     """AnnData stores text with gaps only as categories, and takes a slash in a name for a path."""
     columns = {
         str(name).replace("/", "_") or "unnamed": column
-        if pd.api.types.is_numeric_dtype(column)
-        else column.astype(pd.CategoricalDtype(pd.Index(column.dropna().unique(), dtype=object)))
+        if pd.api.types.is_numeric_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype)
+        else _as_categories(column)
         for name, column in samples.items()
     }
-    return pd.DataFrame(columns, index=samples.index).set_axis(pd.Index(samples.index, dtype=object, name=None))
+    return pd.DataFrame(columns, index=samples.index).set_axis(pd.Index(samples.index.to_numpy(), dtype=object))
+
+
+def _as_categories(column: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(column, sort=True)
+    return pd.Categorical.from_codes(codes, pd.Index(list(map(str, distinct)), dtype=object))

@@ -135,7 +135,7 @@ def _decimal_mark(path: Path, delimiter: str, cells: set[str]) -> str:
 
 
 def _blocks(stream: TextIO, path: Path, head: list[str], line: int, width: int) -> Iterator[tuple[int, bytes]]:
-    """Whole lines, with the number of lines before them. A block has enough rows to pay for setting up each column."""
+    """Whole lines, with the number of lines before them. A block is long enough to pay for its columns."""
     size, total = min(max(_BLOCK, 2048 * width), 32 * _BLOCK), 0
     start = "".join(head)
     while block := (start + stream.read(size) + read_line(stream, path)).encode():
@@ -161,7 +161,7 @@ def _parse_all(columns: _Columns, blocks: Iterator[tuple[int, bytes]], threads: 
         held += numbers.nbytes + text.nbytes
         if host_memory() < 4 * (min(threads, 8) + 1) * numbers.nbytes:  # Arrow aborts if it runs out.
             raise InputError(
-                f"{columns.path} is too large: its first {size_text(held)} of numbers fill the {size_text(available)} free"
+                f"{columns.path} is too large: its first {size_text(held)} fill the {size_text(available)} free"
             )
     if not sum(map(len, parts)):
         raise InputError(f"{columns.path}: the table is empty")

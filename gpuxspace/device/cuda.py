@@ -148,7 +148,7 @@ _INTS = _FLOATS = 1
 def _entry(arguments: tuple[Any, ...]) -> None:
     ints = cuda.shared.array(_INTS, np.int32)
     floats = cuda.shared.array(_FLOATS, np.float32)
-    _BODY(Team(np.int64(cuda.blockIdx.x), np.int64(cuda.gridDim.x), ints, floats), *arguments)
+    _BODY(Team(team.int64(cuda.blockIdx.x), team.int64(cuda.gridDim.x), ints, floats), *arguments)
 
 
 @cache

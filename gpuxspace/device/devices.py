@@ -104,13 +104,15 @@ class Device:
         compiled = compile_for_cpu(kernel)
 
         def run(number: int) -> None:
-            ints, floats = self.scratch((kernel.ints,), np.int32), self.scratch((kernel.floats,), np.float32)
-            compiled(Team(number, teams, ints, floats), *arguments)
+            memories = vars(_state).setdefault("memories", {})
+            if kernel not in memories:
+                memories[kernel] = self.scratch((kernel.ints,), np.int32), self.scratch((kernel.floats,), np.float32)
+            compiled(Team(number, teams, *memories[kernel]), *arguments)
 
-        if teams == 1:
-            run(0)
-        else:
-            list(_pool(self.threads, os.getpid()).map(run, range(teams)))
+        others = [_pool(self.threads, os.getpid()).submit(run, number) for number in range(1, teams)]
+        run(0)
+        for other in others:
+            other.result()
 
     def run(self, kernel: Kernel, jobs: int, *arguments: Any) -> None:
         """Launch a kernel whose teams need no working memory."""

@@ -1,8 +1,7 @@
 """Random numbers as a function of a key and a counter, so that no draw depends on threads, workers or device."""
 
-import numpy as np
-
 from gpuxspace.device.kernels import routine
+from gpuxspace.device.team import int64, uint64
 
 _MASK = 0xFFFFFFFF
 
@@ -10,10 +9,10 @@ _MASK = 0xFFFFFFFF
 @routine
 def draw(key: int, counter: int) -> int:
     """63 random bits, by SplitMix64's finaliser. A draw can be the key of further draws."""
-    bits = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+    bits = uint64(key) + uint64(counter + 1) * uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return int64((bits ^ (bits >> uint64(31))) >> uint64(1))
 
 
 @routine

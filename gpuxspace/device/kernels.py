@@ -30,7 +30,7 @@ def routine(function: Function) -> Function:
     return function
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     """A function `(team, *arguments)`, with the shape of its teams."""
 

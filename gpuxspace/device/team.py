@@ -6,9 +6,17 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpuxspace.device.kernels import routine
 
 Array = Any  # A NumPy or CuPy array, or a kernel's view of one.
+
+# Casts for kernels. To a type checker, each stands for whichever int or float is wanted.
+float32: Any = np.float32
+int32: Any = np.int32
+int64: Any = np.int64
+uint64: Any = np.uint64  # An unsigned index spares the test for a negative one.
 
 
 class Team(NamedTuple):
@@ -26,10 +34,8 @@ def jobs(team: Team, count: int) -> range:
     return range(team.number, count, team.total)
 
 
-@routine
-def spread(start: int, stop: int) -> range:
-    """This thread's share of a range."""
-    return range(start, stop)
+# `spread(start, stop)` is this thread's share of a range. Behind a function, LLVM would not vectorise the loop.
+spread = range
 
 
 @routine

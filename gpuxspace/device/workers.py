@@ -1,5 +1,7 @@
 """Share out independent pieces of work: among this process's threads, or among the workers of a Dask cluster."""
 
+import asyncio
+import concurrent.futures
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -61,7 +63,7 @@ class DaskWorkers(Workers):
             for attempt in range(_ROUNDS):
                 try:
                     result = waiting[0][1].result()
-                except (KilledWorker, *_cancellations()):
+                except (KilledWorker, asyncio.CancelledError, concurrent.futures.CancelledError):
                     if attempt == _ROUNDS - 1:
                         raise
                     # Data that only a dead worker held are gone, and the tasks that needed them are cancelled.
@@ -95,13 +97,6 @@ class Parcel:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-
-
-def _cancellations() -> tuple[type[BaseException], ...]:
-    import asyncio
-    import concurrent.futures
-
-    return asyncio.CancelledError, concurrent.futures.CancelledError
 
 
 def worker_device(name: str) -> Device:

@@ -38,7 +38,8 @@ class LibraryEngine(Engine):
             import_module(self.package)
         except ImportError as error:
             raise InputError(
-                f'the library engine needs cuML on a GPU; in the gpuxspace folder, run pip install ".[rapids]" ({error})'
+                f'the library engine needs cuML on a GPU; in the gpuxspace folder, run pip install ".[rapids]"'
+                f" ({error})"
             ) from error
 
     def _call(self, path: str, *arguments: Any, gpu: dict[str, Any], cpu: dict[str, Any], **common: Any) -> Any:

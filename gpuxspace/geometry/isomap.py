@@ -5,7 +5,7 @@ import numpy as np
 from gpuxspace.device.devices import to_host
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import anywhere, load, store, where
-from gpuxspace.device.team import Array, Team, jobs, spread, sync
+from gpuxspace.device.team import Array, Team, jobs, spread, sync, uint64
 from gpuxspace.geometry.centroids import Centroids, costs
 from gpuxspace.geometry.eigen import largest_entry_signs, leading_eigenpairs, product
 from gpuxspace.geometry.neighbours import Graph, Neighbours, symmetric_graph
@@ -21,7 +21,7 @@ _MAX_BRIDGED_PAIRWISE = 256
 
 
 def isomap(space: Space, neighbours: Neighbours, count: int = 2, n_neighbours: int = NEIGHBOURS) -> Array:
-    """Above `MAX_EXACT` points, paths start only from landmarks, and the rest are placed by their distances to those."""
+    """Above `MAX_EXACT` points, paths start only from landmarks, and place the rest by distance from those."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
     device, xp, n = space.device, space.device.xp, space.n
@@ -136,8 +136,8 @@ def _shortest_paths(team: Team, graph: Graph, order: Array, sources: Array, work
         sync()
         for node in range(n):
             for lane in spread(0, width):
-                distance = distances[np.uint64(node * _SOURCES + lane)]
-                squared[node, np.uint64(first + lane)] = distance * distance
+                distance = distances[uint64(node * _SOURCES + lane)]
+                squared[node, uint64(first + lane)] = distance * distance
         sync()
 
 
@@ -145,7 +145,7 @@ def _shortest_paths(team: Team, graph: Graph, order: Array, sources: Array, work
 def _relax(graph: Graph, distances: Array, node: int) -> bool:
     before = best = load(distances, node * _SOURCES, _SOURCES)
     for edge in range(graph.starts[node], graph.starts[node + 1]):
-        through = load(distances, graph.targets[np.uint64(edge)] * _SOURCES, _SOURCES) + graph.weights[np.uint64(edge)]
+        through = load(distances, graph.targets[uint64(edge)] * _SOURCES, _SOURCES) + graph.weights[uint64(edge)]
         best = where(best > through, through, best)
     store(distances, node * _SOURCES, best)
     return anywhere(before > best)

@@ -1,4 +1,4 @@
-"""Cluster a few dozen coordinates: k-means along the neighbour graph finds the groups, a Gaussian mixture their borders.
+"""k-means along the neighbour graph finds groups in a few dozen coordinates, and a Gaussian mixture their borders.
 
 The coordinates are small, so all but the neighbour search runs on the host.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from gpuxspace.device.devices import Device, slices, to_host
 from gpuxspace.device.hashing import below, draw
 from gpuxspace.device.kernels import host_kernel, routine
-from gpuxspace.device.team import Array, Team, jobs
+from gpuxspace.device.team import Array, Team, float32, jobs
 from gpuxspace.geometry.neighbours import nearest_neighbours
 from gpuxspace.geometry.space import Space
 
@@ -122,7 +122,7 @@ def _lloyd(
             moved = 0.0
             for cluster in range(k):
                 for axis in range(dimensions if totals[cluster, dimensions] else 0):
-                    mean = np.float32(totals[cluster, axis] / totals[cluster, dimensions])
+                    mean = float32(totals[cluster, axis] / totals[cluster, dimensions])
                     moved += (mean - centres[run, cluster, axis]) ** 2
                     centres[run, cluster, axis] = mean
                 _claim(by_axis, centres[run, cluster], cluster, labels[run], cost, work[run])

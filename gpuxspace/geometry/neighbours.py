@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import SEARCH_WIDTH, count_below
-from gpuxspace.device.team import Array, Team, jobs, spread
+from gpuxspace.device.team import Array, Team, jobs, spread, uint64
 from gpuxspace.geometry.space import Space
 
 _ROWS_PER_JOB = 32
@@ -53,8 +53,8 @@ def _smallest(team: Team, tile: Array, first_row: int, indices: Array, squared: 
 @routine
 def _insert(best: Array, where: Array, distance: float, column: int) -> None:
     slot = len(best) - 1
-    while slot > 0 and best[np.uint64(slot - 1)] > distance:
-        best[np.uint64(slot)], where[np.uint64(slot)] = best[np.uint64(slot - 1)], where[np.uint64(slot - 1)]
+    while slot > 0 and best[uint64(slot - 1)] > distance:
+        best[uint64(slot)], where[uint64(slot)] = best[uint64(slot - 1)], where[uint64(slot - 1)]
         slot -= 1
     best[slot], where[slot] = distance, column
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from gpuxspace.device.team import Array
 from gpuxspace.geometry.eigen import EXACT, largest_entry_signs, leading_eigenpairs, product
-from gpuxspace.geometry.space import Space
+from gpuxspace.geometry.space import Space, self_product
 
-_COVARIANCE_DIMENSIONS = 1024
-_SUM_PARTS = 32
+_HELD_WHOLE = 1024  # Up to this size, forming the square matrix is quicker than passes over the points.
 
 
 class Components(NamedTuple):
@@ -21,9 +20,8 @@ class Components(NamedTuple):
 def pca(space: Space, count: int = 2, steps: int = EXACT) -> Components:
     device, xp = space.device, space.device.xp
     found = min(count, space.n, space.dimensions)
-    if space.dimensions <= min(space.n, _COVARIANCE_DIMENSIONS) and not space.gram_is_ready:
-        covariance = _summed(space, space.n, space.dimensions, lambda rows: _self_product(space.centred(rows=rows)))
-        axes = leading_eigenpairs(device, lambda block: covariance @ block, space.dimensions, found, steps)[1]
+    if space.dimensions <= space.n and not space.gram_is_ready:
+        axes = leading_eigenpairs(device, _covariance_times(space), space.dimensions, found, steps)[1]
         axes = xp.ascontiguousarray(axes, np.float32)
         blocks = device.blocks(space.n, 16 * space.dimensions)
         scores = xp.concatenate(device.map(lambda rows: space.centred(rows=rows) @ axes, blocks))
@@ -42,24 +40,21 @@ def pca(space: Space, count: int = 2, steps: int = EXACT) -> Components:
     return Components(*padded)
 
 
-def _self_product(block: Array) -> Array:
-    return block.T @ block
+def _covariance_times(space: Space) -> Callable[[Array], Array]:
+    blocks = space.device.blocks(space.n, 4 * space.dimensions)
+    if space.dimensions <= _HELD_WHOLE:
+        covariance = space.summed(lambda rows: self_product(space.centred(rows=rows)), blocks)
+        return lambda block: covariance @ block
+    return lambda block: space.summed(lambda rows: _there_and_back(space.centred(rows=rows), block), blocks)
 
 
 def _gram_times(space: Space, block: Array) -> Array:
     """A few passes over the points cost less than a Gram matrix that nothing else needs."""
-    if space.gram_is_ready or (space.has_gram and space.n <= 1024):
+    if space.gram_is_ready or (space.has_gram and space.n <= _HELD_WHOLE):
         return product(space.device, space.gram, block)
-
-    def part(columns: slice) -> Array:
-        chunk = space.centred(columns)
-        return chunk @ (chunk.T @ block)
-
-    return _summed(space, space.dimensions, space.n, part)
+    blocks = space.device.blocks(space.dimensions, 4 * space.n)
+    return space.summed(lambda columns: _there_and_back(space.centred(columns).T, block), blocks)
 
 
-def _summed(space: Space, count: int, values_each: int, part: Callable[[slice], Array]) -> Array:
-    """The float64 sum of a function of blocks, added in an order that does not depend on the threads."""
-    blocks = space.device.blocks(count, 4 * values_each)
-    shares = [blocks[first::_SUM_PARTS] for first in range(min(_SUM_PARTS, len(blocks)))]
-    return sum(space.device.map(lambda share: sum(part(block).astype(np.float64) for block in share), shares))
+def _there_and_back(part: Array, block: Array) -> Array:
+    return part.T @ (part @ block)

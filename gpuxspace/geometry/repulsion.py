@@ -9,7 +9,7 @@ import numpy as np
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import fused, load, splat, store
-from gpuxspace.device.team import Array, Team, jobs, spread, team_add
+from gpuxspace.device.team import Array, Team, float32, int32, int64, jobs, spread, team_add, uint64
 
 MAX_EXACT = {"cpu": 10_000, "cuda": 100_000}
 
@@ -42,7 +42,7 @@ def _all_pairs(team: Team, n: int, xs: Array, ys: Array, push_x: Array, push_y: 
         along_x = along_y = total = splat(0, _POINTS)
         for other in range(n):
             dx, dy = x - xs[other], y - ys[other]
-            w = np.float32(1) / fused(dx, dx, fused(dy, dy, 1))
+            w = float32(1) / fused(dx, dx, fused(dy, dy, 1))
             total, squared = total + w, w * w
             along_x, along_y = fused(squared, dx, along_x), fused(squared, dy, along_y)
         store(push_x, tile * _POINTS, along_x)
@@ -60,11 +60,11 @@ class GridRepulsion:
         device, xp, n = self.device, self.device.xp, position.shape[1]
         low = position.min(axis=1, keepdims=True)
         self._fit(float(to_host(position.max(axis=1, keepdims=True) - low).max()))
-        cells, size = (position - low) / np.float32(self.spacing), 2 * self.nodes
+        cells, size = (position - low) / float32(self.spacing), 2 * self.nodes
         charge = xp.zeros(self.nodes**2, np.int32)
         # On the CPU, additions are atomic only within a team.
         device.launch(_deposit, 1 if device.name == "cpu" else device.teams(n // 128), cells, self.nodes, charge)
-        density = charge.reshape(self.nodes, self.nodes).astype(np.float32) / np.float32(_CHARGE)
+        density = charge.reshape(self.nodes, self.nodes).astype(np.float32) / float32(_CHARGE)
         spectrum = device.fft.fft(device.fft.rfft(density, size, axis=1), size, axis=0)
 
         def field(response: Array) -> Array:
@@ -100,10 +100,10 @@ class GridRepulsion:
 @routine
 def _spline(t: float, node: int) -> float:
     """The weight of the node-th of the four nodes around a point that lies t past the second."""
-    u = np.float32(1) - t if node < 2 else t
+    u = float32(1) - t if node < 2 else t
     if node == 0 or node == 3:
-        return u * u * u / np.float32(6)
-    return (np.float32(1) + np.float32(3) * u * (np.float32(1) + u - u * u)) / np.float32(6)
+        return u * u * u / float32(6)
+    return (float32(1) + float32(3) * u * (float32(1) + u - u * u)) / float32(6)
 
 
 @kernel()
@@ -111,12 +111,12 @@ def _deposit(team: Team, cells: Array, nodes: int, charge: Array) -> None:
     n = cells.shape[1]
     for job in jobs(team, (n + _POINTS_PER_JOB - 1) // _POINTS_PER_JOB):
         for point in spread(job * _POINTS_PER_JOB, min((job + 1) * _POINTS_PER_JOB, n)):
-            i, j = np.int64(cells[0, point]), np.int64(cells[1, point])
-            s, t = cells[0, point] - np.float32(i), cells[1, point] - np.float32(j)
+            i, j = int64(cells[0, point]), int64(cells[1, point])
+            s, t = cells[0, point] - float32(i), cells[1, point] - float32(j)
             for a in range(4):
                 for b in range(4):
-                    amount = np.int32(_spline(s, a) * _spline(t, b) * np.float32(_CHARGE) + np.float32(0.5))
-                    team_add(charge, np.uint64((i + a) * nodes + j + b), amount)
+                    amount = int32(_spline(s, a) * _spline(t, b) * float32(_CHARGE) + float32(0.5))
+                    team_add(charge, uint64((i + a) * nodes + j + b), amount)
 
 
 @kernel()
@@ -124,12 +124,12 @@ def _interpolate(team: Team, cells: Array, fields: Array, push: Array) -> None:
     n = cells.shape[1]
     for job in jobs(team, (n + _POINTS_PER_JOB - 1) // _POINTS_PER_JOB):
         for point in spread(job * _POINTS_PER_JOB, min((job + 1) * _POINTS_PER_JOB, n)):
-            i, j = np.int64(cells[0, point]), np.int64(cells[1, point])
-            s, t = cells[0, point] - np.float32(i), cells[1, point] - np.float32(j)
-            along_x = along_y = np.float32(0)
+            i, j = int64(cells[0, point]), int64(cells[1, point])
+            s, t = cells[0, point] - float32(i), cells[1, point] - float32(j)
+            along_x = along_y = float32(0)
             for a in range(4):
                 for b in range(4):
-                    weight, row, column = _spline(s, a) * _spline(t, b), np.uint64(i + a), np.uint64(j + b)
+                    weight, row, column = _spline(s, a) * _spline(t, b), uint64(i + a), uint64(j + b)
                     along_x += weight * fields[0, row, column]
                     along_y += weight * fields[1, row, column]
             push[0, point], push[1, point] = along_x, along_y

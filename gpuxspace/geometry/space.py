@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuxspace.device.devices import Device, slices
 from gpuxspace.device.kernels import kernel
-from gpuxspace.device.team import Array, Team, jobs, spread
+from gpuxspace.device.team import Array, Team, float32, jobs, spread, uint64
 from gpuxspace.errors import InputError
 
 Result = TypeVar("Result")
@@ -18,7 +18,8 @@ _DIRECT_DIMENSIONS = 3  # In an embedding, differences are as quick as products 
 _GRAM_MIN_DIMENSIONS = 96  # With fewer, a product is quicker to compute than to fetch.
 _GRAM_MAX_POINTS = 16384
 _CHUNK_COLUMNS = 2048
-_MIN_TILE_ROWS = 64
+_MIN_TILE_ROWS, _ONE_TILE = 64, 1024
+_SUM_PARTS = 32
 
 
 class Space:
@@ -35,16 +36,16 @@ class Space:
         self.has_gram = self.dimensions >= _GRAM_MIN_DIMENSIONS and self.n <= max(_GRAM_MAX_POINTS, self.dimensions)
         # A generous bound on the error of a squared distance, relative to the two points' squared norms.
         self.precision = (16 + 2 * math.sqrt(self.dimensions)) * 2.0**-23
-
-        def summarise(rows: slice) -> tuple[Array, Array]:
-            block = self.points[rows]
-            return block.sum(axis=0, dtype=np.float64), device.xp.maximum(block.max(), -block.min())
-
-        parts = device.map(summarise, device.blocks(self.n, self.dimensions))
-        largest = float(device.xp.stack([extent for _, extent in parts]).max())
-        if not math.isfinite(largest):
+        bands = -(-self.dimensions // _CHUNK_COLUMNS)
+        parts = max(1, min(_SUM_PARTS // bands, self.points.size >> 16))
+        sums, extents = (
+            device.xp.zeros((parts, self.dimensions)),
+            device.xp.zeros((parts, self.dimensions), points.dtype),
+        )
+        device.run(_summarise, parts * bands, self.points, sums, extents)
+        self.mean, largest = sums.sum(axis=0) / self.n, float(extents.max())
+        if not math.isfinite(largest + float(self.mean.sum())):
             raise InputError("the points have missing or infinite values")
-        self.mean = sum(total for total, _ in parts) / self.n
         self.scale = 2.0 ** min(20 - math.frexp(largest)[1], 120)
 
     def centred(self, columns: slice = slice(None), *, rows: slice = slice(None)) -> Array:
@@ -60,11 +61,13 @@ class Space:
     @cached_property
     def gram(self) -> Array:
         """Summed over chunks of columns, so that no centred copy is held whole, and only below the diagonal."""
-        device = self.device
+        device, chunks = self.device, slices(self.dimensions, _CHUNK_COLUMNS)
+        if self.n <= _ONE_TILE:  # Too few rows to share out, so the threads take chunks.
+            return self.summed(lambda chunk: self_product(self.centred(chunk).T), chunks).astype(np.float32)
         gram = device.xp.zeros((self.n, self.n), np.float32)
         bands = slices(self.n, -(-self.n // max(2, -(-self.n // math.isqrt(device.block_bytes // 4)))))
         tiles = [(rows, columns) for rows in bands for columns in bands if columns.start < rows.start]
-        for chunk in slices(self.dimensions, _CHUNK_COLUMNS):
+        for chunk in chunks:
             block = self.centred(chunk)
 
             def add(tile: tuple[slice, slice], block: Array = block) -> None:
@@ -83,12 +86,24 @@ class Space:
         """Squared."""
         return self.gram.diagonal().copy() if self.has_gram else squared_norms(self.coordinates)
 
+    def summed(self, part: Callable[[slice], Array], blocks: list[slice]) -> Array:
+        """The float64 sum of a function of blocks, added in an order that does not depend on the threads."""
+
+        def add_up(share: list[slice]) -> Array:
+            total = part(share[0]).astype(np.float64)
+            for block in share[1:]:
+                total += part(block)
+            return total
+
+        count = min(_SUM_PARTS // 4, len(blocks))
+        return sum(self.device.map(add_up, [blocks[first::count] for first in range(count)]))
+
     def row_blocks(self, n_rows: int, n_columns: int) -> list[slice]:
         """How to cut a matrix of products that is too large to hold."""
         return slices(n_rows, max(_MIN_TILE_ROWS, self.device.block_bytes // (4 * n_columns)))
 
     def map_distances(self, function: Callable[[slice, Array], Result], rows: Array | None = None) -> list[Result]:
-        """Call a function with each block of `rows`, all by default, and its scaled squared distances to every point."""
+        """Call a function with each block of `rows` (or all) and its scaled squared distances to every point."""
         device, norms = self.device, self.norms
         chosen = device.xp.arange(self.n) if rows is None else rows
         source = self.gram if self.has_gram else self.coordinates
@@ -121,12 +136,30 @@ def squared_norms(rows: Array) -> Array:
     return (rows * rows).sum(axis=1)
 
 
+def self_product(block: Array) -> Array:
+    return block.T @ block
+
+
+@kernel()
+def _summarise(team: Team, points: Array, sums: Array, extents: Array) -> None:
+    parts, dimensions = sums.shape
+    for job in jobs(team, parts * ((dimensions + _CHUNK_COLUMNS - 1) // _CHUNK_COLUMNS)):
+        part, start = job % parts, job // parts * _CHUNK_COLUMNS
+        total, extent = sums[part], extents[part]
+        for row in range(len(points) * part // parts, len(points) * (part + 1) // parts):
+            values = points[row]
+            for offset in spread(0, min(_CHUNK_COLUMNS, dimensions - start)):
+                column = uint64(start + offset)
+                total[column] += values[column]
+                extent[column] = abs(values[column]) if abs(values[column]) > extent[column] else extent[column]
+
+
 @kernel()
 def _centre(team: Team, points: Array, first: int, mean: Array, scale: float, out: Array) -> None:
     for row in range(len(out) * team.number // team.total, len(out) * (team.number + 1) // team.total):
         source, target = points[row], out[row]
         for column in spread(0, len(mean)):
-            target[column] = (source[np.uint64(first + column)] - mean[column]) * scale
+            target[column] = (source[uint64(first + column)] - mean[column]) * scale
 
 
 @kernel()
@@ -134,8 +167,8 @@ def _products_to_distances(team: Team, tile: Array, own: Array, norms: Array) ->
     for job in jobs(team, len(own)):
         row, me, norm = tile[job], own[job], norms[own[job]]
         for column in spread(0, len(row)):
-            distance = max(norm + norms[column] - np.float32(2) * row[column], np.float32(0))
-            row[column] = np.float32(0) if column == me else distance
+            distance = max(norm + norms[column] - float32(2) * row[column], float32(0))
+            row[column] = float32(0) if column == me else distance
 
 
 @kernel()
@@ -146,4 +179,4 @@ def _direct_distances(team: Team, tile: Array, own: Array, by_axis: Array) -> No
             values, mine = by_axis[axis], by_axis[axis, own[job]]
             for column in spread(0, len(row)):
                 gap = values[column] - mine
-                row[column] = gap * gap + (row[column] if axis else np.float32(0))
+                row[column] = gap * gap + (row[column] if axis else float32(0))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpuxspace.device.kernels import kernel, routine
-from gpuxspace.device.team import Array, Team, jobs, rank, spread, team_sum
+from gpuxspace.device.team import Array, Team, float32, jobs, rank, spread, team_sum, uint64
 from gpuxspace.geometry.neighbours import Graph, Neighbours, symmetric_graph
 from gpuxspace.geometry.repulsion import repulsion_for
 from gpuxspace.geometry.space import Space
@@ -13,8 +13,8 @@ from gpuxspace.geometry.space import Space
 PERPLEXITY = 30.0
 
 _PHASES = ((250, 12.0), (500, 1.0))  # steps, and the exaggeration of attraction
-_MOMENTUM = np.float32(0.8)
-_MAX_STEP = np.float32(5)
+_MOMENTUM = float32(0.8)
+_MAX_STEP = float32(5)
 _START_SPREAD = 1e-4
 _ROWS_PER_JOB = 64
 
@@ -38,7 +38,7 @@ def tsne(space: Space, neighbours: Neighbours, start: Array, seed: int, perplexi
     moved, velocity, gains = xp.empty_like(position), xp.zeros_like(position), xp.ones_like(position)
     repel = repulsion_for(device, n)
     for steps, exaggeration in _PHASES:
-        rates = np.float32(n), np.float32(n / exaggeration)
+        rates = float32(n), float32(n / exaggeration)
         for _ in range(steps):
             push, total = repel(position)
             device.run(_step, n // 256, affinities, position, push, total, *rates, velocity, gains, moved)
@@ -89,11 +89,11 @@ def _step(
     xs, ys = position[0], position[1]
     for job in jobs(team, (len(xs) + 15) // 16):  # Sixteen points fill a cache line.
         for point in range(16 * job, min(16 * job + 16, len(xs))):
-            pull_x = pull_y = np.float32(0)
+            pull_x = pull_y = float32(0)
             for edge in spread(affinities.starts[point], affinities.starts[point + 1]):
-                other = np.uint32(affinities.targets[np.uint64(edge)])
+                other = np.uint32(affinities.targets[uint64(edge)])
                 dx, dy = xs[point] - xs[other], ys[point] - ys[other]
-                strength = affinities.weights[np.uint64(edge)] / (np.float32(1) + dx * dx + dy * dy)
+                strength = affinities.weights[uint64(edge)] / (float32(1) + dx * dx + dy * dy)
                 pull_x, pull_y = pull_x + strength * dx, pull_y + strength * dy
             downhill_x = push_rate * push[0, point] / total[0] - pull_rate * team_sum(pull_x)
             downhill_y = push_rate * push[1, point] / total[0] - pull_rate * team_sum(pull_y)

@@ -6,7 +6,18 @@ import numpy as np
 
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import float_bits
-from gpuxspace.device.team import Array, Team, jobs, rank, spread, sync, team_min, team_sum
+from gpuxspace.device.team import (
+    Array,
+    Team,
+    float32,
+    jobs,
+    rank,
+    spread,
+    sync,
+    team_min,
+    team_sum,
+    uint64,
+)
 from gpuxspace.geometry import centroids as exact
 from gpuxspace.geometry.centroids import Centroids, cost
 from gpuxspace.geometry.hierarchy import agglomerate
@@ -37,7 +48,7 @@ class _Ward:
         xp = self.device.xp
         self.centroids, self.slots_used = Centroids.of(self.device, space.points), 0
         self.norms = space.norms.copy()
-        self.slack = self.norms * np.float32(space.precision) + np.float32(1e-30)
+        self.slack = self.norms * float32(space.precision) + float32(1e-30)
         self.gram = space.take_gram() if space.has_gram else None
         self.coordinates = None if space.has_gram else space.coordinates.copy()
         # Equal points would otherwise merge one pair a round.
@@ -76,7 +87,7 @@ class _Ward:
         share = (size[drop] / (size[keep] + size[drop])).astype(np.float32)
         self.slots_used = exact.merge(device, self.centroids, keep, drop, self.slots_used)
 
-        slack = self.slack + np.float32(_MERGE_ERROR) * self.norms
+        slack = self.slack + float32(_MERGE_ERROR) * self.norms
         self.slack[keep] = (1 - share) * slack[keep] + share * slack[drop]
         if self.coordinates is None:
             pair_of = xp.full(self.space.n, -1, np.int64)
@@ -101,7 +112,7 @@ def _blend_gram(
                 row[column] += weight * (absorbed[column] - row[column])
         sync()
         for other in spread(0, len(keep)):
-            a, b = np.uint64(keep[other]), np.uint64(drop[other])
+            a, b = uint64(keep[other]), uint64(drop[other])
             row[a] += share[other] * (row[b] - row[a])
             if other == pair:
                 norms[a] = row[a]
@@ -116,11 +127,11 @@ def _nearest(
         low, inverse = columns.low[me], columns.inverse_size[me]
         packed = _NOWHERE
         for column in spread(0, len(row)):
-            bound = max(_least_distance(row, columns, low, column), np.float32(0))
+            bound = max(_least_distance(row, columns, low, column), float32(0))
             bits = float_bits(bound / (inverse + columns.inverse_size[column]))
             packed = min(packed, _NOWHERE if column == me else bits << 32 | column)
         best = team_min(packed) & 0xFFFFFFFF
-        margin = np.float32(2) * (columns.slack[me] + columns.slack[best])
+        margin = float32(2) * (columns.slack[me] + columns.slack[best])
         ceiling = (_least_distance(row, columns, low, best) + margin) / (inverse + columns.inverse_size[best])
         rivals = 0
         for column in spread(0, len(row)):
@@ -133,12 +144,12 @@ def _nearest(
 
 @routine
 def _least_distance(row: Array, columns: _Columns, low: float, column: int) -> float:
-    return low + columns.low[np.uint64(column)] - np.float32(2) * row[np.uint64(column)]
+    return low + columns.low[uint64(column)] - float32(2) * row[uint64(column)]
 
 
 @routine
 def _may_win(row: Array, columns: _Columns, low: float, inverse: float, ceiling: float, column: int) -> bool:
-    return _least_distance(row, columns, low, column) <= ceiling * (inverse + columns.inverse_size[np.uint64(column)])
+    return _least_distance(row, columns, low, column) <= ceiling * (inverse + columns.inverse_size[uint64(column)])
 
 
 @routine

@@ -28,7 +28,7 @@ _CLASSIFIERS: dict[str, Any] = {"mixture": Mixture, "prototypes": Prototypes}
 
 def write_archive(findings: Findings, path: Path) -> None:
     model, encoder = findings.model, findings.model.encoder
-    arrays = {
+    arrays: dict[str, Any] = {
         **_prefixed("nodes", encoder.ensemble.nodes),
         **_prefixed("scaler", encoder.scaler),
         **_prefixed("classifier", model.classifier),

@@ -129,8 +129,9 @@ def _run(order: Order, cohort: Cohort | str, threads: int | None) -> Outcome:
         return Outcome(order.job.name, FAILED, error=cohort)
     start = time.perf_counter()
     options = {key: value for key, value in order.job.options.items() if key != "matrix"}
+    options["threads"] = options["threads"] or threads
     try:
-        found = discover(cohort, **options | {"threads": options["threads"] or threads})
+        found = discover(cohort, **options)
         found.summary["fingerprint"] = order.fingerprint
         found.save(order.folder, overwrite=True)
     except Exception as error:

@@ -39,8 +39,9 @@ def run_demo(folder: Path, overwrite: bool, *, seed: int, **hardware: Any) -> tu
     meaning = truth.groupby(found.labels).agg(lambda members: members.mode()[0]).to_dict() | {"unassigned": "control"}
     right = calls["subtype"].map(meaning).to_numpy() == new.samples["subtype"].to_numpy()
     is_case = (new.samples["status"] == "case").to_numpy()
+    recovered = np.mean(truth.to_numpy() == [meaning[label] for label in found.labels])
     return found, [
-        f"cases with their planted subtype: {np.mean(truth.to_numpy() == [meaning[label] for label in found.labels]):.0%}",
+        f"cases with their planted subtype: {recovered:.0%}",
         f"new patients called right: {right[is_case].sum()} of {is_case.sum()}, in {folder / 'calls.tsv'}",
     ]
 

@@ -103,7 +103,7 @@ def _job(entry: dict[str, Any], defaults: dict[str, Any], folder: Path) -> Job:
 
 
 def _digest(path: Path) -> str:
-    """A small file goes by its contents. A large one goes by its size and time, since hashing costs as much as a run."""
+    """A small file goes by its contents. A large one goes by size and time, since hashing costs as much as a run."""
     digest = hashlib.sha256()
     files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
     try:

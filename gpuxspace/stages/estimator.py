@@ -50,12 +50,8 @@ class ExplanationSpace(TransformerMixin, BaseEstimator):
         if y is None:
             raise InputError("ExplanationSpace requires y to be passed, but the target y is None")
         diagnosis = diagnose(y, len(values), self._case(y))
-        growth = Growth(
-            *(
-                whole_number(name, getattr(self, name), least)
-                for name, least in (("trees", 1), ("seed", 0), ("min_leaf", 1))
-            )
-        )
+        trees, min_leaf = whole_number("trees", self.trees, 1), whole_number("min_leaf", self.min_leaf, 1)
+        growth = Growth(trees, whole_number("seed", self.seed, 0), min_leaf)
         fitted = engine.fit(Rows(values, diagnosis.rows).loaded(engine.device), diagnosis.is_case, growth)
         self.ensemble_, self.columns_ = fitted.ensemble, fitted.ensemble.used_features()
         self.base_value_ = tree_shap(

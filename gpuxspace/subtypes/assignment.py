@@ -179,5 +179,6 @@ def _refuse_other_scale(
         raise InputError(
             f"the values are on another scale than the training cohort's (transform: {model.transform}): "
             f"{strange.sum():,} of {len(strange):,} samples are out of range, a typical one by "
-            f"{np.sqrt(np.median(spread[strange])):.2g} standard deviations a feature, against {low:.2g} to {high:.2g} in training"
+            f"{np.sqrt(np.median(spread[strange])):.2g} standard deviations a feature, "
+            f"against {low:.2g} to {high:.2g} in training"
         )

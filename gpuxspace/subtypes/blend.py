@@ -109,7 +109,7 @@ def _toned_down(device: Device, explanations: Array) -> _Weighting:
 
 
 def disease_effect(moments: Moments, scaler: Scaler) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's shift from controls to cases in standard deviations, and a weight from 0 to 1 for its certainty."""
+    """Each feature's shift from controls to cases in standard deviations, and its certainty from 0 to 1."""
     known = (moments.count > 0).all(axis=0) & (scaler.deviation > 0)
     shift = np.where(known, moments.mean[1] - moments.mean[0], 0) / np.where(known, scaler.deviation, 1)
     squared = shift**2 / (1 / np.maximum(moments.count, 1)).sum(axis=0)

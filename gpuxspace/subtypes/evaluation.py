@@ -39,7 +39,7 @@ def evaluate_spaces(engine: Engine, study: Study, settings: Settings) -> Evaluat
     model = engine.fit(sample.rows, sample.is_case, Growth(settings.trees, settings.seed))
     spaces = {
         "feature": lambda: View(device, imputed(device, values[device.put(sample.cases)])),
-        "explanation": lambda: explanation_space(device, engine.explain(model.ensemble, values, sample.cases), View),
+        "explanation": lambda: explanation_space(device, engine.explain(model.ensemble, values, sample.cases)),
     }
     rows = {}
     embeddings = {
@@ -81,7 +81,7 @@ def _score_space(
         with engine.clock.stage("gram and neighbours"):
             _ = view.neighbours
     planes = {"pca": engine.pca(view), "isomap": engine.isomap(view), "tsne": engine.tsne(view, settings.seed)}
-    results = {}
+    results: dict[str, tuple[tuple[float, ...], np.ndarray | None]] = {}
     for reduction in REDUCTIONS:
         space = view if reduction == "none" else Space(engine.device, planes[reduction])
         indices = engine.indices(space, classes)  # Before Ward, which uses up the Gram matrix.

@@ -23,16 +23,22 @@ _MAX_SHARED = 0.98
 
 
 class Population(NamedTuple):
-    """Feature-major: (features, cases)."""
+    """Feature-major: (features, patients). With groups, their means are drawn, and each sample keeps its offset."""
 
     scores: Array
     ordered: Array  # each feature's values, ascending, with the missing ones last
     missing: Array
-    radii: np.ndarray  # (cases,)
-    groups: np.ndarray | None  # from 0, without gaps
+    radii: np.ndarray  # (patients,)
+    groups: np.ndarray | None  # each case's patient
+    offsets: Array | None  # (cases, features)
 
     @classmethod
     def of(cls, device: Device, cases: Array, groups: np.ndarray | None) -> "Population":
+        offsets = None
+        if groups is not None:
+            groups = np.unique(groups, return_inverse=True)[1]
+            means = _group_means(device, cases, groups)
+            cases, offsets = means, cases - means[device.put(groups)]
         xp, (n, width) = device.xp, cases.shape
         quantiles = np.array([NormalDist().inv_cdf((rank + 0.5) / n) for rank in range(n)])
         sums = device.put(np.r_[0, np.cumsum(quantiles / (quantiles.std() or 1))])
@@ -45,38 +51,39 @@ class Population(NamedTuple):
             device.run(_score_runs, len(order), ordered[block], order, sums, scores[block])
 
         device.map(score, device.blocks(width, 32 * n))
-        codes = None if groups is None else np.unique(groups, return_inverse=True)[1]
-        missing = xp.ascontiguousarray(xp.isnan(cases).T)
         radii = device.serially(_radii, device, scores)
         scores /= device.put(radii, np.float32)
-        return cls(_untied(device, scores), ordered, missing, radii, codes)
+        return cls(_untied(device, scores), ordered, xp.ascontiguousarray(xp.isnan(cases).T), radii, groups, offsets)
 
     def draw(self, device: Device, rng: np.random.Generator, out: Array, rows: np.ndarray) -> None:
         """Write new cases to these rows of a matrix."""
         xp, (width, n), positions = device.xp, self.scores.shape, device.put(rows)
-        mixing = device.put(device.serially(self._mixing, rng, n) * self.radii, np.float32)
+        mixing = device.put(device.serially(_rotation, rng, n) * self.radii, np.float32)
 
         def deal(block: slice) -> None:
-            rotated = xp.where(
-                device.put(self.missing[block]), np.float32(np.inf), device.put(self.scores[block]) @ mixing
-            )
-            order = xp.argsort(rotated, axis=1)
+            rotated = device.put(self.scores[block]) @ mixing
+            order = xp.argsort(xp.where(device.put(self.missing[block]), np.float32(np.inf), rotated), axis=1)
             dealt = xp.empty(order.shape, np.float32)
             dealt[xp.arange(len(order))[:, None], order] = device.put(self.ordered[block])
-            out[positions, block] = dealt.T
+            if self.offsets is None:
+                out[positions, block] = dealt.T
+            else:
+                out[positions, block] = dealt.T[device.put(self.groups)] + device.put(self.offsets[:, block])
 
         device.map(deal, device.blocks(width, 16 * n))
 
-    def _mixing(self, rng: np.random.Generator, n: int) -> np.ndarray:
-        """With groups, their means are rotated, and each sample keeps its offset from its group's mean."""
-        if self.groups is None:
-            return _rotation(rng, n)
-        member = (self.groups[:, None] == np.arange(self.groups.max() + 1)).astype(np.float64)
-        averaging = member / member.sum(axis=0)
-        return np.eye(n) + averaging @ (_rotation(rng, member.shape[1]) - np.eye(member.shape[1])) @ member.T
-
     def to_host(self) -> "Population":
         return Population(*map(to_host, self))
+
+
+def _group_means(device: Device, cases: Array, groups: np.ndarray) -> Array:
+    xp, members = device.xp, device.put(groups == np.arange(groups.max() + 1)[:, None], np.float32)
+
+    def average(block: slice) -> Array:
+        counts = members @ (~xp.isnan(cases[:, block])).astype(np.float32)
+        return members @ xp.nan_to_num(cases[:, block]) / xp.where(counts > 0, counts, np.float32(np.nan))
+
+    return xp.concatenate(device.map(average, device.blocks(cases.shape[1], 16 * len(cases))), axis=1)
 
 
 def _rotation(rng: np.random.Generator, n: int) -> np.ndarray:

@@ -6,12 +6,11 @@ import numpy as np
 
 from gpuxspace.cohort.moments import Scaler, class_moments
 from gpuxspace.device.devices import Device, to_host
-from gpuxspace.engines.native import Engine
+from gpuxspace.engines.native import Engine, View
 from gpuxspace.geometry.eigen import ROUGH
 from gpuxspace.geometry.hierarchy import by_size, cut
 from gpuxspace.geometry.pca import pca
 from gpuxspace.geometry.prototypes import MICRO_CLUSTERS, Prototypes, micro_tree
-from gpuxspace.geometry.space import Space
 from gpuxspace.subtypes.blend import rows_seen
 from gpuxspace.subtypes.encoder import Encoded, Encoder, Fit, Partition
 from gpuxspace.subtypes.sample import Sample
@@ -70,9 +69,9 @@ def paper(engine: Engine, sample: Sample, settings: Settings) -> Fit:
     return Fit(model, everyone, seen, values, shap, encoder, encoded, partitions)
 
 
-def explanation_space(device: Device, shap: Shap, kind: type[Space] = Space) -> Space:
+def explanation_space(device: Device, shap: Shap) -> View:
     """A model without a split explains every case by the same nothing."""
-    return kind(device, shap.values if len(shap.columns) else device.xp.zeros((len(shap.values), 1), np.float32))
+    return View(device, shap.values if len(shap.columns) else device.xp.zeros((len(shap.values), 1), np.float32))
 
 
 def _partition(points: np.ndarray, labels: np.ndarray, members: np.ndarray | slice, every: np.ndarray) -> Partition:

@@ -27,7 +27,7 @@ def picture_tables(
         cases.subset(shown).values(device).copy(),
     )
     shap = engine.shap(model.encoder.ensemble, values, np.arange(len(shown)))
-    views = {"feature": View(device, imputed(device, values)), "explanation": explanation_space(device, shap, View)}
+    views = {"feature": View(device, imputed(device, values)), "explanation": explanation_space(device, shap)}
     spaces = calls.copy()
     for name, view in views.items():
         for reduction, plane in {"tsne": engine.tsne(view, seed), "pca": engine.pca(view)}.items():

@@ -33,7 +33,7 @@ class Sample(NamedTuple):
         if len(self.is_case) <= count:
             return np.arange(len(self.is_case))
         order, sizes = self.shuffled(np.random.default_rng(seed)), np.bincount(self.is_case)
-        rarer = min(sizes.min(), count // 2)
+        rarer = min(int(sizes.min()), count // 2)
         quotas = (rarer, count - rarer) if sizes[0] <= sizes[1] else (count - rarer, rarer)
         return np.sort(np.concatenate([order[self.is_case[order] == kind][: quotas[kind]] for kind in (0, 1)]))
 

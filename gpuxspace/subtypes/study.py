@@ -13,7 +13,7 @@ from gpuxspace.cohort.labels import Diagnosis, diagnose
 from gpuxspace.cohort.model import Cohort, find_name
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, to_host
-from gpuxspace.errors import InputError
+from gpuxspace.errors import InputError, listing
 from gpuxspace.subtypes.encoder import row_blocks
 from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.survival import Outcomes, read_outcomes
@@ -70,8 +70,8 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
         outcomes = read_outcomes(*(column(given, "survival").iloc[kept[is_case]] for given in _pair(design.survival)))
 
     # A label or an outcome that is stored in the matrix must not be a feature too.
-    taken = {find_name(name, cohort.feature_names) for name in named} - {None}
-    columns = np.delete(np.arange(len(cohort.feature_names)), sorted(taken)) if taken else None  # type: ignore[type-var]
+    taken = {at for name in named if (at := find_name(name, cohort.feature_names)) is not None}
+    columns = np.delete(np.arange(len(cohort.feature_names)), sorted(taken)) if taken else None
     if columns is not None and len(columns) == 0:
         raise InputError("the matrix has no features besides the columns that were named as labels")
     rows = Rows(cohort.values, kept, cohort.sample_ids, cohort.feature_names, columns, memo=cohort.memo).with_transform(
@@ -105,6 +105,8 @@ def announce(study: Study) -> None:
     log.info(
         "%s", f"{about['cases']:,} cases and {about['controls']:,} controls × {about['features']:,} features{left_out}"
     )
+    if len(about["control"]) > 1:
+        log.info("The controls are %s; --control narrows this", listing(about["control"]))
     if about["recognised_as_counts"]:
         log.info("The values look like raw sequencing counts, so they become log-CPM; --transform overrides this")
 

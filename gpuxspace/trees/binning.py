@@ -8,13 +8,13 @@ import numpy as np
 from gpuxspace.device.devices import Device, Strided, slices
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import SEARCH_WIDTH, count_below, prefetch
-from gpuxspace.device.team import Array, Team, jobs, spread, sync
+from gpuxspace.device.team import Array, Team, float32, jobs, spread, sync, uint64
 
 N_CODES = SEARCH_WIDTH * SEARCH_WIDTH
 MISSING = N_CODES - 1
 
 _INNER_EDGES = MISSING - 3  # One edge goes below the sample and one above it; there is one more bin than edges.
-_INFINITY = np.float32(np.inf)
+_INFINITY = float32(np.inf)
 _BLOCK_VALUES = 1 << 25
 _TILE_FEATURES, _TILE_ROWS, _JOB_ROWS = 32, 128, 4096
 
@@ -73,25 +73,25 @@ def _place_edges(team: Team, sample: Array, edges: Array) -> None:
         values, out = sample[feature], edges[feature]
         gaps = 0
         for position in range(1, len(values)):
-            value = values[np.uint64(position)]
-            gaps += 1 if value > values[np.uint64(position - 1)] else 0
+            value = values[uint64(position)]
+            gaps += 1 if value > values[uint64(position - 1)] else 0
             if value == value:
-                values[np.uint64(gaps)] = value
+                values[uint64(gaps)] = value
         inner = min(gaps, _INNER_EDGES)
         for slot in range(inner + 2, N_CODES):
             out[slot] = _INFINITY
         for slot in range(inner):
-            gap = np.uint64((2 * slot + 1) * gaps // (2 * _INNER_EDGES) if gaps > inner else slot)
-            out[slot + 1] = _between(values[gap], values[gap + np.uint64(1)])
+            gap = uint64((2 * slot + 1) * gaps // (2 * _INNER_EDGES) if gaps > inner else slot)
+            out[slot + 1] = _between(values[gap], values[gap + uint64(1)])
         # Rare values beyond the sample's range get bins of their own.
-        lowest, highest = (values[0], values[gaps]) if values[0] == values[0] else (np.float32(0), np.float32(0))
+        lowest, highest = (values[0], values[gaps]) if values[0] == values[0] else (float32(0), float32(0))
         out[0], out[inner + 1] = lowest - _margin(lowest), highest + _margin(highest)
 
 
 @routine
 def _between(low: float, high: float) -> float:
-    middle = np.float32((np.float64(low) + np.float64(high)) / 2)
-    return middle if middle < high else low  # type: ignore[return-value]
+    middle = float32((np.float64(low) + np.float64(high)) / 2)
+    return middle if middle < high else low
 
 
 @routine
@@ -120,10 +120,10 @@ def _encode(
                 _fetch_next_tile(matrix, start, first, offset)
                 out = codes[feature]
                 for row in spread(start, min(start + _TILE_ROWS, bottom)):
-                    value = matrix.flat[np.uint64(row * matrix.row_step + feature * matrix.column_step)]
+                    value = matrix.flat[uint64(row * matrix.row_step + feature * matrix.column_step)]
                     code = SEARCH_WIDTH * count_below(coarse, offset * SEARCH_WIDTH, value)
                     code += count_below(edges, feature * N_CODES + code, value)
-                    out[np.uint64(first_row + row)] = code if value == value else MISSING
+                    out[uint64(first_row + row)] = code if value == value else MISSING
 
 
 @routine

@@ -3,11 +3,21 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from gpuxspace.device.hashing import below, draw
 from gpuxspace.device.kernels import kernel, routine
-from gpuxspace.device.team import Array, Team, jobs, rank, spread, sync, team_add, team_min, team_sum
+from gpuxspace.device.team import (
+    Array,
+    Team,
+    int64,
+    jobs,
+    rank,
+    spread,
+    sync,
+    team_add,
+    team_min,
+    team_sum,
+    uint64,
+)
 from gpuxspace.trees.binning import MISSING, N_CODES
 from gpuxspace.trees.ensemble import LARGEST, LEAF, Nodes
 from gpuxspace.trees.splitting import FLOATS, INTS, Node, Rules, best_split, pack, unpack
@@ -60,7 +70,7 @@ def grow(team: Team, data: Training, rules: Rules, first_tree: int, work: Worksp
                 feature, cut = best_split(team, data.codes, source, node, draw(draw(key, _NODES), index), rules)
             if feature < 0:
                 _write(out, tree, index, LEAF, 0, 0.0, False, node)
-                _vote(votes, source, out_start, out_stop, np.int64(node.cases * VOTE_SCALE / node.weight))
+                _vote(votes, source, out_start, out_stop, int64(node.cases * VOTE_SCALE / node.weight))
                 continue
 
             column = data.codes[feature * rules.n_samples : (feature + 1) * rules.n_samples]
@@ -109,22 +119,22 @@ def _bootstrap(team: Team, data: Training, tree_key: int, draws: Array, samples:
     sync()
     for row in spread(0, n_samples):
         if draws[row] > 0:
-            _place(team, samples, pack(row, np.int64(draws[row]), np.int64(data.is_case[row])), 0)
+            _place(team, samples, pack(row, int64(draws[row]), int64(data.is_case[row])), 0)
         elif len(data.groups) == 0 or not _group_in_bag(data, group_key, always, row):
             _place(team, samples, pack(row, 0, 0), 1)
-    cases = np.int64(team_sum(cases))
-    return Node(0, np.int64(team.ints[_CURSORS]), n_samples, cases), np.int64(team.ints[_CURSORS + 1]) + 1
+    cases = int64(team_sum(cases))
+    return Node(0, int64(team.ints[_CURSORS]), n_samples, cases), int64(team.ints[_CURSORS + 1]) + 1
 
 
 @routine
 def _draw_row(data: Training, bits: int, is_case: int) -> int:
     size = len(data.by_class) - data.n_controls if is_case else data.n_controls
-    return np.int64(data.by_class[is_case * data.n_controls + below(bits, size)])
+    return int64(data.by_class[is_case * data.n_controls + below(bits, size)])
 
 
 @routine
 def _group_in_bag(data: Training, key: int, always: tuple[int, int], row: int) -> bool:
-    group = np.int64(data.groups[row])
+    group = int64(data.groups[row])
     return draw(key, 2 + group) >> 33 < _IN_BAG or group == data.groups[always[0]] or group == data.groups[always[1]]
 
 
@@ -132,14 +142,14 @@ def _group_in_bag(data: Training, key: int, always: tuple[int, int], row: int) -
 def _partition(
     team: Team, column: Array, source: Array, target: Array, start: int, stop: int, last: int, missing_left: bool
 ) -> tuple[int, int, int, int, bool]:
-    """Return where the right side starts, the left's weight and cases, the right's lowest code, and if any is missing."""
+    """Return the right side's start, the left's weight and cases, the right's lowest code, and if any is missing."""
     _start_cursors(team, start, stop)
     weight = cases = missing = 0
     next_code = MISSING
     for position in spread(start, stop):
-        sample = source[np.uint64(position)]
+        sample = source[uint64(position)]
         row, draws, is_case = unpack(sample)
-        code = np.int64(column[np.uint64(row)])
+        code = int64(column[uint64(row)])
         absent = 1 if code == MISSING else 0
         left = (1 if code <= last else 0) | (absent if missing_left else 0)
         _place(team, target, sample, 1 - left)
@@ -147,8 +157,8 @@ def _partition(
         cases += left * is_case * draws
         missing |= absent
         next_code = min(next_code, code + left * N_CODES)
-    weight, cases = np.int64(team_sum(weight)), np.int64(team_sum(cases))
-    return np.int64(team.ints[_CURSORS]), weight, cases, team_min(next_code), team_min(-missing) < 0
+    weight, cases = int64(team_sum(weight)), int64(team_sum(cases))
+    return int64(team.ints[_CURSORS]), weight, cases, team_min(next_code), team_min(-missing) < 0
 
 
 @routine
@@ -162,7 +172,7 @@ def _start_cursors(team: Team, start: int, stop: int) -> None:
 @routine
 def _place(team: Team, target: Array, sample: int, side: int) -> None:
     """Fill side 0 from the front and side 1 from the back."""
-    target[np.uint64(team_add(team.ints, np.uint64(_CURSORS + side), 1 - 2 * side))] = sample
+    target[uint64(team_add(team.ints, uint64(_CURSORS + side), 1 - 2 * side))] = sample
 
 
 @routine

@@ -26,6 +26,7 @@ DEPTH, EARLIER, COLUMN = range(3)
 THRESHOLD, IF_BELOW, IF_MISSING, RATIO, VALUE = range(5)
 
 _TOLERANCE = 1e-6
+_STEPS_PER_THREAD = 10_000  # Fewer are done before another thread wakes.
 
 
 class Plan(NamedTuple):
@@ -49,7 +50,7 @@ def plan_trees(host: Device, ensemble: Ensemble, trees: slice) -> Planned:
     n_trees, n_steps, largest = len(starts) - 1, 2 * starts[-1], np.diff(starts).max()
     ints, floats = np.empty((n_steps, 3), np.int32), np.empty((n_steps, 5), np.float32)
     covers, shapes, means = np.empty((n_steps, 2)), np.empty((n_trees, 3), np.int64), np.empty(n_trees)
-    teams = host.teams(n_trees)
+    teams = host.teams(min(n_trees, n_steps // _STEPS_PER_THREAD))
     path = _Path(
         np.empty((teams, largest, 3), np.int64),
         np.empty((teams, largest, 2)),
@@ -58,14 +59,14 @@ def plan_trees(host: Device, ensemble: Ensemble, trees: slice) -> Planned:
     host.launch(_walk, teams, nodes, starts, path, ints, floats, covers, shapes, means)
 
     lengths, depths, distinct = shapes.T
-    points = np.array([points_needed(int(count)) for count in distinct])
+    points = np.array([points_needed(count) for count in distinct.tolist()])
     ends = np.cumsum(2 * points * lengths)
     layout = np.column_stack([2 * starts[:-1], 2 * starts[:-1] + lengths, points, ends - 2 * points * lengths])
     plan = Plan(ints, floats, np.empty(ends[-1] + 1, np.float32), layout)
     rules = np.zeros((points.max() + 1, 2, points.max()))
-    for count in np.unique(points):
-        rules[count, :, :count] = _gauss_legendre(int(count))
-    host.run(_tabulate, n_trees, plan, covers, rules)
+    for count in set(points.tolist()):
+        rules[count, :, :count] = _gauss_legendre(count)
+    host.launch(_tabulate, teams, plan, covers, rules)
     return Planned(plan, int(depths.max()), int(points.max()), float(means.sum()))
 
 

@@ -6,18 +6,16 @@ choose the same split.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from gpuxspace.device.hashing import shuffled
 from gpuxspace.device.kernels import routine
 from gpuxspace.device.lanes import Lanes, fused, load, prefetch, splat, store, where
-from gpuxspace.device.team import Array, Team, rank, spread, sync, team_add
+from gpuxspace.device.team import Array, Team, float32, int64, rank, spread, sync, team_add, uint64
 from gpuxspace.trees.binning import MISSING, N_CODES
 
 GROUP = 16
 FEW = 28  # Up to this many samples, comparing all pairs is quicker than walking a histogram.
 
-# Team memory, in ints: a histogram [class][code][lane] or a few samples' codes [sample][lane]; then two groups' features.
+# In the team's ints: a histogram [class][code][lane] or a few codes [sample][lane]; then two groups' features.
 _CASES = N_CODES * GROUP
 _FEATURES = 2 * _CASES
 INTS = _FEATURES + 2 * GROUP
@@ -26,7 +24,7 @@ _CUTS, _WEIGHTS = GROUP, 2 * GROUP
 _CASE_WEIGHTS = _WEIGHTS + FEW
 FLOATS = _CASE_WEIGHTS + FEW
 
-_NO_SPLIT = np.float32(-1)
+_NO_SPLIT = float32(-1)
 
 
 class Rules(NamedTuple):
@@ -70,8 +68,8 @@ def best_split(team: Team, codes: Array, samples: Array, node: Node, key: int, r
         _score_group(team, codes, samples, node, rules, slot, width, following if more else slot)
         for lane in range(width):
             if team.floats[lane] > best_score:
-                best_score, best_feature = team.floats[lane], np.int64(team.ints[slot + lane])  # type: ignore[assignment]
-                best_cut = np.int64(team.floats[_CUTS + lane])  # type: ignore[assignment]
+                best_score, best_feature = team.floats[lane], int64(team.ints[slot + lane])
+                best_cut = int64(team.floats[_CUTS + lane])
         if more == 0 and best_feature < 0:
             more = _draw_group(team, following, key, tried, rules)
         slot, width = following, more
@@ -99,20 +97,20 @@ def _score_group(
             team.ints[cell] = 0
         sync()
     for position in spread(node.start, node.stop):
-        row, weight, is_case = unpack(samples[np.uint64(position)])
-        if following != slot and (position == node.start or row >> 6 != samples[np.uint64(position - 1)] >> 38):
+        row, weight, is_case = unpack(samples[uint64(position)])
+        if following != slot and (position == node.start or row >> 6 != samples[uint64(position - 1)] >> 38):
             for lane in range(GROUP):
-                prefetch(codes, team.ints[np.uint64(following + lane)] * rules.n_samples + row)
+                prefetch(codes, team.ints[uint64(following + lane)] * rules.n_samples + row)
         if few:
             team.floats[_WEIGHTS + position - node.start] = weight
             team.floats[_CASE_WEIGHTS + position - node.start] = weight * is_case
             for lane in range(width):
-                code = codes[np.uint64(team.ints[np.uint64(slot + lane)] * rules.n_samples + row)]
-                team.ints[np.uint64((position - node.start) * GROUP + lane)] = code
+                code = codes[uint64(team.ints[uint64(slot + lane)] * rules.n_samples + row)]
+                team.ints[uint64((position - node.start) * GROUP + lane)] = code
         else:
             for lane in range(width):
-                code = codes[np.uint64(team.ints[np.uint64(slot + lane)] * rules.n_samples + row)]
-                team_add(team.ints, np.uint64(is_case * _CASES + np.int64(code) * GROUP + lane), weight)
+                code = codes[uint64(team.ints[uint64(slot + lane)] * rules.n_samples + row)]
+                team_add(team.ints, uint64(is_case * _CASES + int64(code) * GROUP + lane), weight)
     sync()
     if rank() < GROUP:
         score, cut = _compare_pairs(team, node, rules) if few else _walk_histogram(team, node, rules)
@@ -148,7 +146,7 @@ def _compare_pairs(team: Team, node: Node, rules: Rules) -> tuple[Lanes, Lanes]:
     for cell in range(count * GROUP):
         any_missing |= 1 if team.ints[cell] == MISSING else 0
     present, present_cases = _weigh_up_to(team, count, splat(MISSING - 1, GROUP))
-    missing, missing_cases = np.float32(node.weight) - present, np.float32(node.cases) - present_cases
+    missing, missing_cases = float32(node.weight) - present, float32(node.cases) - present_cases
     best = splat(_NO_SPLIT, GROUP), splat(0, GROUP)
     for sample in range(count):
         cut = load(team.ints, sample * GROUP, GROUP)
@@ -180,8 +178,8 @@ def _better_with_missing(
     node: Node,
     rules: Rules,
 ) -> tuple[Lanes, Lanes]:
-    joined = where(weight > np.float32(0), weight + missing, 0)  # The missing alone are tried on the right.
-    return _better(best, joined, cases + missing_cases, cut + np.float32(N_CODES), node, rules)
+    joined = where(weight > float32(0), weight + missing, 0)  # The missing alone are tried on the right.
+    return _better(best, joined, cases + missing_cases, cut + float32(N_CODES), node, rules)
 
 
 @routine
@@ -189,11 +187,11 @@ def _better(
     best: tuple[Lanes, Lanes], weight: Lanes, cases: Lanes, cut: Lanes, node: Node, rules: Rules
 ) -> tuple[Lanes, Lanes]:
     """Keep the better of `best` and the cut that sends this weight, and this weight of cases, to the left."""
-    right = np.float32(node.weight) - weight
-    excess = fused(cases, node.weight, weight * np.float32(-node.cases))
+    right = float32(node.weight) - weight
+    excess = fused(cases, node.weight, weight * float32(-node.cases))
     # The fall in Gini impurity, up to a factor that is the same for the whole node.
     score = excess * excess / (weight * right)
-    too_light = np.float32(rules.min_leaf - 1)
+    too_light = float32(rules.min_leaf - 1)
     allowed = where((weight > too_light) & (right > too_light), score, _NO_SPLIT)
     improves = allowed > best[0]
     return where(improves, allowed, best[0]), where(improves, cut, best[1])

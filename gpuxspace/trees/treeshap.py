@@ -7,7 +7,7 @@ import numpy as np
 from gpuxspace.device.devices import Device, Strided, slices
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import accumulate, fused, load, prefetch, splat, store, where
-from gpuxspace.device.team import Array, Team, jobs, spread, sync
+from gpuxspace.device.team import Array, Team, float32, jobs, spread, sync, uint64
 from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.shap_plan import (
     COLUMN,
@@ -25,7 +25,7 @@ from gpuxspace.trees.shap_plan import (
 ROWS = 32
 
 _NODES_AT_ONCE = 1 << 18  # This bounds the tables' memory.
-_NEGLIGIBLE = np.float32(1e-20)  # Products stop shrinking here: subnormal numbers are slow.
+_NEGLIGIBLE = float32(1e-20)  # Products stop shrinking here: subnormal numbers are slow.
 _COLUMNS_AT_ONCE = 128
 
 
@@ -82,9 +82,9 @@ def _explain(
         for tree in range(len(plan.trees)):
             points, table = plan.trees[tree, 2], plan.trees[tree, 3]
             for step in range(plan.trees[tree, 0], plan.trees[tree, 1]):
-                ints = plan.ints[np.uint64(step)]
+                ints = plan.ints[uint64(step)]
                 if ints[DEPTH] > 0:
-                    _enter(ints, plan.floats[np.uint64(step)], plan.tables, table, points, inputs, stack, level)
+                    _enter(ints, plan.floats[uint64(step)], plan.tables, table, points, inputs, stack, level)
                 else:
                     _leave(ints, plan.tables, table, points, credit, stack, level)
                 table += 2 * points
@@ -96,15 +96,15 @@ def _enter(
     ints: Array, floats: Array, tables: Array, table: int, points: int, inputs: Array, stack: Array, level: int
 ) -> None:
     x = load(inputs, ints[COLUMN] * ROWS, ROWS)
-    above = where(x > floats[THRESHOLD], np.float32(1) - floats[IF_BELOW], floats[IF_MISSING])
+    above = where(x > floats[THRESHOLD], float32(1) - floats[IF_BELOW], floats[IF_MISSING])
     before = load(stack, ints[EARLIER] * level, ROWS)
     follows = before * where(x <= floats[THRESHOLD], floats[IF_BELOW], above)
-    leaves, left_earlier = before - follows, (np.float32(1) - before) * floats[RATIO]
+    leaves, left_earlier = before - follows, (float32(1) - before) * floats[RATIO]
     cell, value = ints[DEPTH] * level, floats[VALUE]
     store(stack, cell, follows)
     for point in range(points):
-        entry, here = np.uint64(table + 2 * point), cell + (1 + 2 * point) * ROWS
-        factor = fused(follows, tables[entry], fused(leaves, tables[entry + np.uint64(1)], left_earlier))
+        entry, here = uint64(table + 2 * point), cell + (1 + 2 * point) * ROWS
+        factor = fused(follows, tables[entry], fused(leaves, tables[entry + uint64(1)], left_earlier))
         product = fused(load(stack, here - level, ROWS), factor, _NEGLIGIBLE)
         store(stack, here, product)
         store(stack, here + ROWS, product * value)
@@ -115,10 +115,10 @@ def _leave(ints: Array, tables: Array, table: int, points: int, credit: Array, s
     cell = -ints[DEPTH] * level
     if_follows = if_leaves = splat(0, ROWS)
     for point in range(points):
-        entry, here = np.uint64(table + 2 * point), cell + (2 + 2 * point) * ROWS
+        entry, here = uint64(table + 2 * point), cell + (2 + 2 * point) * ROWS
         below = load(stack, here, ROWS)
         if_follows = fused(below, tables[entry], if_follows)
-        if_leaves = fused(below, tables[entry + np.uint64(1)], if_leaves)
+        if_leaves = fused(below, tables[entry + uint64(1)], if_leaves)
         store(stack, here - level, load(stack, here - level, ROWS) + below)
     follows = load(stack, cell, ROWS)
     leaves = load(stack, ints[EARLIER] * level, ROWS) - follows
@@ -134,10 +134,10 @@ def _gather(matrix: Strided, rows: Array, first: int, columns: Array, inputs: Ar
         for lane in range(ROWS):
             offset = rows[min(first + lane, len(rows) - 1)] * matrix.row_step  # Spare lanes repeat the last row.
             for column in spread(start, stop):
-                ahead = columns[np.uint64(min(column + _COLUMNS_AT_ONCE, len(columns) - 1))]
+                ahead = columns[uint64(min(column + _COLUMNS_AT_ONCE, len(columns) - 1))]
                 prefetch(matrix.flat, offset + ahead * matrix.column_step)
-                cell = np.uint64(offset + columns[np.uint64(column)] * matrix.column_step)
-                inputs[np.uint64(column * ROWS + lane)] = matrix.flat[cell]
+                cell = uint64(offset + columns[uint64(column)] * matrix.column_step)
+                inputs[uint64(column * ROWS + lane)] = matrix.flat[cell]
     sync()
 
 
@@ -149,6 +149,6 @@ def _scatter(credit: Array, out: Array, first: int, add: bool) -> None:
         for lane in range(min(ROWS, n_rows - first)):
             row = out[first + lane]
             for column in spread(start, min(start + _COLUMNS_AT_ONCE, n_columns)):
-                total = credit[np.uint64(column * ROWS + lane)]
-                row[np.uint64(column)] = total + row[np.uint64(column)] if add else total
+                total = credit[uint64(column * ROWS + lane)]
+                row[uint64(column)] = total + row[uint64(column)] if add else total
     sync()

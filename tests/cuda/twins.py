@@ -7,6 +7,7 @@ import importlib
 import pkgutil
 import sys
 from dataclasses import replace
+from functools import cache
 from unittest import mock
 
 import numpy as np
@@ -112,13 +113,17 @@ def gpu_kernels():
     }
 
 
+@cache
+def with_one_warp(kernel):
+    """Each simulated thread is a Python thread."""
+    return replace(kernel, gpu_threads=min(kernel.gpu_threads, 32))
+
+
 def run_in_simulator(kernel, teams, arguments):
     from gpuxspace.device import cuda
 
-    # Each simulated thread is a Python thread, so teams are cut to one warp.
-    small = replace(kernel, gpu_threads=min(kernel.gpu_threads, 32))
     with mock.patch.object(cuda, "_as_argument", lambda value: value):
-        cuda.launch(small, teams, arguments, 0)
+        cuda.launch(with_one_warp(kernel), teams, arguments, 0)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,116 @@
+"""How well each part of the default recipe recovers known classes: python -m benchmarks.recovery -o results/recovery
+
+Classes of labelled data sets are hidden among the cases at random, and sought with their true number.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets as bundled
+from sklearn.metrics import adjusted_mutual_info_score
+
+import gpuxspace as gx
+from benchmarks import datasets
+from gpuxspace.cohort.rows import Rows
+from gpuxspace.device.devices import select
+from gpuxspace.geometry.hierarchy import cut
+from gpuxspace.geometry.mixture import fit_mixture, k_means, smoothed
+from gpuxspace.subtypes.evaluation import imputed
+
+CPU = select("cpu")
+_MIN_CLASS, _SPLITS = 15, 6
+
+
+class Task(NamedTuple):
+    family: str
+    source: str
+    values: np.ndarray
+    classes: np.ndarray  # -1 for a control
+
+
+def splits(source: str, values: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Iterator[Task]:
+    """Two to four classes are the cases, in samples of 300 to 1,600."""
+    codes = pd.factorize(labels)[0]
+    large = np.flatnonzero(np.bincount(codes[codes >= 0]) >= _MIN_CLASS)
+    for _ in range(min(_SPLITS, len(large))):
+        cases = rng.choice(large, min(rng.integers(2, 5), len(large) - 1), replace=False)
+        rows = np.sort(rng.permutation(np.flatnonzero(codes >= 0))[: rng.choice([300, 800, 1600])])
+        yield Task("real", source, values[rows], np.where(np.isin(codes[rows], cases), codes[rows], -1))
+
+
+def tasks(folders: list[Path], seed: int) -> Iterator[Task]:
+    rng = np.random.default_rng(seed)
+    for turn in range(4):
+        values, classes = datasets.hypercube(seed + turn)
+        yield Task("simulated", "hypercube", values, np.where(classes < 3, classes, -1))
+        cohort = gx.simulate(500, 2000, 2 + turn, seed=seed + turn)
+        classes = pd.factorize(cohort.samples["subtype"].replace("control", None))[0]
+        yield Task("simulated", "tissues", cohort.values, classes)
+        shared = np.outer(classes >= 0, rng.random(2000) < 0.05)
+        yield Task("simulated", "shared signal", cohort.values + 3 * shared.astype(np.float32), classes)
+    for load in (bundled.load_digits, bundled.load_wine, bundled.load_iris):
+        yield from splits(load.__name__.removeprefix("load_"), *load(return_X_y=True), rng)
+    yield from splits("fashion", *datasets.fashion_mnist(), rng)
+    for folder in folders:
+        cohort = gx.read(folder / "matrix.tsv.gz", folder / "samples.csv")
+        values = Rows(cohort.values, np.arange(len(cohort.values))).with_transform("auto").values(CPU)
+        yield from splits(folder.name, values, cohort.column("subtype").to_numpy(object), rng)
+
+
+def clusterings(task: Task) -> dict[str, np.ndarray]:
+    is_case, k = task.classes >= 0, len(set(task.classes)) - 1
+    options = {"k": k, "null_draws": 0, "transform": "none", "device": "cpu"}
+    found = gx.discover(task.values, is_case, **options)
+    points = found._findings.coordinates.astype(np.float64)
+    views = np.split(points, 3, axis=1)
+
+    def clustered(points: np.ndarray, *, smooth: bool = True, mixture: bool = True) -> np.ndarray:
+        labels = k_means(CPU, smoothed(CPU, points) if smooth else points, k, 0)
+        return fit_mixture(points, labels, k).classify(CPU, points)[0] if mixture else labels
+
+    return {
+        "default": found.labels,
+        "without the explanations": clustered(np.hstack(views[1:])),
+        "without the damped features": clustered(np.hstack(views[::2])),
+        "without the weighted features": clustered(np.hstack(views[:2])),
+        "without smoothing": clustered(points, smooth=False),
+        "without the mixture": clustered(points, mixture=False),
+        "paper's recipe": gx.discover(task.values, is_case, recipe="paper", **options).labels,
+        "Ward on features": cut(gx.ward(imputed(CPU, task.values[is_case].astype(np.float32)), device="cpu"), k),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument(
+        "--cohorts", nargs="*", type=Path, default=[], help="folders with matrix.tsv.gz, and samples.csv with a subtype"
+    )
+    parser.add_argument("--seed", type=int, default=100)
+    options, rows = parser.parse_args(), []
+    for task in tasks(options.cohorts, options.seed):
+        truth = task.classes[task.classes >= 0]
+        scores = {name: adjusted_mutual_info_score(truth, labels) for name, labels in clusterings(task).items()}
+        rows.append({"family": task.family, "source": task.source, "cases": len(truth), **scores})
+    table = pd.DataFrame(rows)
+    options.output.mkdir(parents=True, exist_ok=True)
+    table.to_csv(options.output / "recovery.tsv", sep="\t", index=False, float_format="%.3f")
+    real = table[table["family"] == "real"]
+    groups = {
+        "simulated": table[table["family"] == "simulated"],
+        "real": real,
+        "real and plain": real[real["Ward on features"] > 0.5],
+    }
+    print(
+        pd.DataFrame({f"{name} ({len(group)})": group.iloc[:, 3:].mean() for name, group in groups.items()})
+        .round(3)
+        .to_string()
+    )
+
+
+if __name__ == "__main__":
+    main()
