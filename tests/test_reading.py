@@ -201,6 +201,11 @@ def test_unlabelled_samples_are_left_out_and_counted():
     )
 
 
+def test_labels_taken_from_the_frame_are_no_feature():
+    frame = pd.DataFrame(np.random.default_rng(0).random((8, 2)), columns=["a", "b"]).assign(ill=[0, 1] * 4)
+    assert set(gx.discover(frame, frame["ill"], k=2, null_draws=0).markers()["feature"]) == {"a", "b"}
+
+
 def test_a_series_of_labels_is_matched_by_id():
     frame = pd.DataFrame(np.random.default_rng(0).random((6, 3)), list("abcdef"))
     labels = pd.Series([True, True, True, False, False, False], list("fedcba"))

@@ -9,7 +9,6 @@ from gpuxspace.device.kernels import kernel
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, uint64
 
 _COLUMNS = 1024
-_PARTS = 8
 
 
 class Moments(NamedTuple):
@@ -30,7 +29,7 @@ class Moments(NamedTuple):
 def class_moments(device: Device, values: Array, classes: np.ndarray) -> Moments:
     n_classes, n_features = int(classes.max()) + 1, values.shape[1]
     bands = -(-n_features // _COLUMNS)
-    parts = max(1, _PARTS // bands)
+    parts = max(1, min(device.sum_jobs // (bands * n_classes), len(classes) // 64))
     sums = device.xp.zeros((parts, n_classes, 3, n_features))
     # Sums are taken about a value from each column, so that an offset costs no precision.
     origin = device.xp.nan_to_num(device.xp.fmax(values[0], values[-1])).astype(np.float64)

@@ -47,7 +47,7 @@ def read_new_samples(
         matrix = matrix.to_frame().T
     elif getattr(matrix, "ndim", 2) == 1:
         matrix = matrix[None]
-    table, sheet = _read_table(matrix, samples, threads)
+    table, sheet = _read_table(matrix, samples, threads, spool=True)
     if not isinstance(matrix, str | Path) and feature_names_of(matrix) is None:
         if len(table.column_names) != len(features):
             raise InputError(
@@ -76,7 +76,7 @@ def _assemble(
 
 
 def _read_table(
-    matrix: Any, samples: str | Path | pd.DataFrame | None, threads: int | None
+    matrix: Any, samples: str | Path | pd.DataFrame | None, threads: int | None, *, spool: bool = False
 ) -> tuple[Table, pd.DataFrame | None]:
     path = sheets.existing(matrix) if isinstance(matrix, str | Path) else None
     sheet = None if samples is None else sheets.read_sheet(samples)
@@ -92,7 +92,7 @@ def _read_table(
         return as_table(sheets.parquet_frame(path), str(path)), sheet
     if path.is_dir():
         return gdc.read_download(path, sheets.read_sheet(gdc.find_sheet(path)) if sheet is None else sheet, threads)
-    table = _read_workbook(path, threads) if suffix in (".xlsx", ".xlsm") else read_text(path, threads)
+    table = _read_workbook(path, threads) if suffix in (".xlsx", ".xlsm") else read_text(path, threads, spool=spool)
     return gdc.one_sample(table, path.name) if gdc.is_gene_counts(table) else table, sheet
 
 

@@ -1,6 +1,7 @@
 """A matrix that is transformed and adjusted as its rows are read, so that it never has to be held whole."""
 
 import hashlib
+import mmap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -128,7 +129,15 @@ class Rows:
             span = self.source[first:end]
         except Exception as error:  # A damaged chunk fails in its codec.
             raise InputError(f"rows {first:,} to {end:,} of the matrix cannot be read: {error}") from error
-        return span if len(rows) == end - first else span[rows - first]
+        block = span if len(rows) == end - first else span[rows - first]
+        if (
+            getattr(self.source, "mode", None) == "r"
+            and isinstance(self.source, np.memmap)
+            and hasattr(mmap, "MADV_DONTNEED")
+        ):
+            block = np.array(block)  # Copy and let go, or every page that was read would stay resident.
+            self.source._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
+        return block
 
     def _prepare(self, device: Device, rows: np.ndarray) -> Array:
         with np.errstate(over="ignore"):

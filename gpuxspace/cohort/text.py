@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import tempfile
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -39,7 +40,8 @@ class _Columns(NamedTuple):
     decimal: str
 
 
-def read_text(path: Path, threads: int) -> Table:
+def read_text(path: Path, threads: int, *, spool: bool = False) -> Table:
+    """With `spool`, the numbers go to an unnamed temporary file, and come back as a memory map."""
     with open_text(path) as stream:
         head = read_head(stream, path)
         gct = _gct_shape(head, path)
@@ -52,7 +54,8 @@ def read_text(path: Path, threads: int) -> Table:
         if geo and not any(len(row) == len(layout.names) for row in layout.rows):
             raise InputError(f"{path}: the table is empty; this series keeps its values in supplementary files")
         first = layout.first_row + described
-        numbers, text = _parse_all(columns, _blocks(stream, path, head[first:], first, len(layout.names)), threads)
+        blocks = _blocks(stream, path, head[first:], first, len(layout.names))
+        numbers, text = (_spool_all if spool else _parse_all)(columns, blocks, threads)
 
     names = as_names(layout.names)
     text.columns = pd.Index(kept_apart(names[columns.text]))
@@ -171,6 +174,20 @@ def _parse_all(columns: _Columns, blocks: Iterator[tuple[int, bytes]], threads: 
         filled += len(parts.popleft())
         _POOL.release_unused()
     return matrix, pa.concat_tables(texts).to_pandas()
+
+
+def _spool_all(columns: _Columns, blocks: Iterator[tuple[int, bytes]], threads: int) -> tuple[np.ndarray, pd.DataFrame]:
+    with tempfile.TemporaryFile() as file:
+        texts = []
+        for numbers, text in _parse_ahead(columns, blocks, threads):
+            file.write(numbers.tobytes())
+            texts.append(text)
+        if not (n_rows := sum(map(len, texts))):
+            raise InputError(f"{columns.path}: the table is empty")
+        file.flush()
+        return np.memmap(file, np.float32, "r", shape=(n_rows, len(columns.numeric))), pa.concat_tables(
+            texts
+        ).to_pandas()
 
 
 def _parse_ahead(

@@ -42,6 +42,7 @@ class Device:
     ordinal = "cpu"  # as xgboost spells it
     xp: Any = np
     block_bytes = 8 << 20
+    sum_jobs = 32  # A long sum is cut into about this many parts, however many threads there are.
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -96,9 +97,9 @@ class Device:
                 return [run(item) for item in items]
             return list(_pool(self.threads, os.getpid()).map(run, items))
 
-    def teams(self, jobs: int, bytes_each: int = 0) -> int:
-        """How many teams should share some jobs, when each team needs working memory of its own."""
-        return 1 if getattr(_state, "in_map", False) else max(1, min(jobs, self.threads))
+    def teams(self, jobs: int, bytes_each: int = 0, *, grain: int = 1) -> int:
+        """How many teams should share some jobs. Each needs `bytes_each`; fewer jobs than `grain` wake no thread."""
+        return 1 if getattr(_state, "in_map", False) else max(1, min(jobs // grain, self.threads))
 
     def launch(self, kernel: Kernel, teams: int, *arguments: Any) -> None:
         compiled = compile_for_cpu(kernel)
@@ -141,6 +142,7 @@ class Gpu(Device):
 
     name = "cuda"
     block_bytes = 1 << 30
+    sum_jobs = 1024
     _MAX_TEAMS = 1 << 14
     _TEAM_MEMORY = 4 << 30
 
@@ -164,7 +166,7 @@ class Gpu(Device):
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return [function(item) for item in items]
 
-    def teams(self, jobs: int, bytes_each: int = 0) -> int:
+    def teams(self, jobs: int, bytes_each: int = 0, *, grain: int = 1) -> int:
         return max(1, min(jobs, self._MAX_TEAMS, self._TEAM_MEMORY // max(1, bytes_each)))
 
     def launch(self, kernel: Kernel, teams: int, *arguments: Any) -> None:

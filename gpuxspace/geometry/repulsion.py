@@ -31,7 +31,7 @@ def exact_repulsion(device: Device, position: Array) -> tuple[Array, Array]:
     tiles = -(-n // _POINTS)
     padded = device.xp.zeros((5, tiles * _POINTS), np.float32)
     padded[:2, :n] = position
-    device.run(_all_pairs, tiles // 8, n, *padded)
+    device.launch(_all_pairs, device.teams(tiles, grain=8), n, *padded)
     return padded[2:4], padded[4, :n].sum(dtype=np.float64, keepdims=True) - n
 
 
@@ -63,7 +63,9 @@ class GridRepulsion:
         cells, size = (position - low) / float32(self.spacing), 2 * self.nodes
         charge = xp.zeros(self.nodes**2, np.int32)
         # On the CPU, additions are atomic only within a team.
-        device.launch(_deposit, 1 if device.name == "cpu" else device.teams(n // 128), cells, self.nodes, charge)
+        device.launch(
+            _deposit, 1 if device.name == "cpu" else device.teams(-(-n // _POINTS_PER_JOB)), cells, self.nodes, charge
+        )
         density = charge.reshape(self.nodes, self.nodes).astype(np.float32) / float32(_CHARGE)
         spectrum = device.fft.fft(device.fft.rfft(density, size, axis=1), size, axis=0)
 

@@ -19,7 +19,7 @@ _GRAM_MIN_DIMENSIONS = 96  # With fewer, a product is quicker to compute than to
 _GRAM_MAX_POINTS = 16384
 _CHUNK_COLUMNS = 2048
 _MIN_TILE_ROWS, _ONE_TILE = 64, 1024
-_SUM_PARTS = 32
+_SUM_PARTS = 8
 
 
 class Space:
@@ -37,7 +37,7 @@ class Space:
         # A generous bound on the error of a squared distance, relative to the two points' squared norms.
         self.precision = (16 + 2 * math.sqrt(self.dimensions)) * 2.0**-23
         bands = -(-self.dimensions // _CHUNK_COLUMNS)
-        parts = max(1, min(_SUM_PARTS // bands, self.points.size >> 16))
+        parts = max(1, min(device.sum_jobs // bands, self.points.size >> 16))
         sums, extents = (
             device.xp.zeros((parts, self.dimensions)),
             device.xp.zeros((parts, self.dimensions), points.dtype),
@@ -95,12 +95,13 @@ class Space:
                 total += part(block)
             return total
 
-        count = min(_SUM_PARTS // 4, len(blocks))
+        count = min(_SUM_PARTS, len(blocks))
         return sum(self.device.map(add_up, [blocks[first::count] for first in range(count)]))
 
     def row_blocks(self, n_rows: int, n_columns: int) -> list[slice]:
         """How to cut a matrix of products that is too large to hold."""
-        return slices(n_rows, max(_MIN_TILE_ROWS, self.device.block_bytes // (4 * n_columns)))
+        least = 0 if self.has_gram else min(self.dimensions // 2, 512)  # Enough to pay for packing the other operand.
+        return slices(n_rows, max(_MIN_TILE_ROWS, least, self.device.block_bytes // (4 * n_columns)))
 
     def map_distances(self, function: Callable[[slice, Array], Result], rows: Array | None = None) -> list[Result]:
         """Call a function with each block of `rows` (or all) and its scaled squared distances to every point."""

@@ -36,12 +36,12 @@ def tsne(space: Space, neighbours: Neighbours, start: Array, seed: int, perplexi
     start = _START_SPREAD * (start / (float(start[:, 0].astype(np.float64).std()) or 1.0) + jitter)
     position = xp.ascontiguousarray(start.T, np.float32)
     moved, velocity, gains = xp.empty_like(position), xp.zeros_like(position), xp.ones_like(position)
-    repel = repulsion_for(device, n)
+    repel, teams = repulsion_for(device, n), device.teams(-(-n // 16), grain=16)
     for steps, exaggeration in _PHASES:
         rates = float32(n), float32(n / exaggeration)
         for _ in range(steps):
             push, total = repel(position)
-            device.run(_step, n // 256, affinities, position, push, total, *rates, velocity, gains, moved)
+            device.launch(_step, teams, affinities, position, push, total, *rates, velocity, gains, moved)
             position, moved = moved, position
     return xp.ascontiguousarray((position - position.mean(axis=1, keepdims=True)).T)
 

@@ -38,7 +38,7 @@ def evaluate_spaces(engine: Engine, study: Study, settings: Settings) -> Evaluat
     values = sample.rows.source
     model = engine.fit(sample.rows, sample.is_case, Growth(settings.trees, settings.seed))
     spaces = {
-        "feature": lambda: View(device, imputed(device, values[device.put(sample.cases)])),
+        "feature": lambda: View(device, imputed(device, sample.rows.subset(sample.cases).values(device))),
         "explanation": lambda: explanation_space(device, engine.explain(model.ensemble, values, sample.cases)),
     }
     rows = {}

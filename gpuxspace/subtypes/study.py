@@ -54,7 +54,10 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
         if isinstance(given, str):
             named.append(given)
             return cohort.column(given).reset_index(drop=True)
-        return _in_cohort_order(cohort, given, role)
+        series = _in_cohort_order(cohort, given, role)
+        if series.name in cohort.feature_names and getattr(given, "name", None) is not None:
+            named.append(str(series.name))  # It was taken from the frame that holds the features.
+        return series
 
     labels = column(design.label, "labels")
     diagnosis = diagnose(labels, len(cohort.sample_ids), design.case, design.control)
