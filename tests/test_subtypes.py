@@ -87,6 +87,11 @@ def test_simulated_subtypes_lie_under_stronger_tissue_differences():
     assert ami(cases["subtype"], gx.discover(cohort, label="status", case=["case"], k=4, null_draws=0).labels) > 0.9
 
 
+def test_a_chance_imbalance_of_strong_tissues_does_not_discredit_subtypes():
+    found = gx.discover(gx.simulate(200, 8000, 2), label="status", case="case", k="2-3", **QUICK)
+    assert (found.k, found.verdict) == (2, "supported")
+
+
 ONE_POPULATION = {
     "normal": lambda values, is_case, rng: values,
     "heavy tails": lambda values, is_case, rng: (

@@ -16,7 +16,8 @@ from gpuxspace.subtypes.markers import with_controls
 _COHERENCE = 2.0
 _WINSORISED_VARIANCE = 0.83  # of a standard normal
 _ON_THE_LINE = 0.75
-_SAME_DIRECTION, _SAME_SIZE, _SAME_PLACE = 0.9, 0.75, 0.3
+_SAME_DIRECTION, _SAME_SIZE, _SAME_PLACE = 0.75, 0.9, 0.3
+_PARTED = 0.05  # of the variance
 
 
 class Shape(NamedTuple):
@@ -88,8 +89,8 @@ def _controls_split_alike(
         return False  # What parts the clusters also parts cases from controls, so it bears on the disease.
     closeness = everyone[~is_case] / np.sqrt(sizes)
     nearest = (closeness - closeness.mean(axis=0) - (centres**2).sum(axis=1) / 2).argmax(axis=1)
-    present = np.bincount(nearest, minlength=k) >= 2
-    if present.sum() < 2 or sizes[present].sum() < 0.9 * sizes.sum():
+    present = np.bincount(nearest, minlength=k) > 0
+    if present.sum() < 2 or sizes[present].sum() < 0.6 * sizes.sum():
         return False
     members = np.full(len(is_case), k)
     members[~is_case] = nearest
@@ -102,5 +103,9 @@ def _controls_split_alike(
     variance = twins.squares.sum() / max(twins.count[:, 0].sum() - len(theirs), 1)
     share = sizes[present] / sizes[present].sum()
     other = (theirs**2).sum() - variance * (sizes[present] * (1 - share) / twins.count[:, 0]).sum()
+    # A strong factor is always a little unbalanced between clusters. It must part them by more than chance.
+    parted = ((ours @ theirs.T) ** 2).sum() / max(_times(device, scores, theirs.T)[is_case].var(axis=0).sum(), 1e-30)
+    if parted < _PARTED * sizes.sum() + 4 * (k - 1):
+        return False
     common = (ours * theirs).sum()
     return bool(own > 0 and other > 0 and common > _SAME_DIRECTION * np.sqrt(own * other) and common > _SAME_SIZE * own)
