@@ -168,69 +168,72 @@ def _measure(orders: Parcel, cohort: Cohort | str) -> tuple[int, list[int]]:
     return cohort.values.nbytes if in_memory else 0, [need(order.job) for order in orders.value]  # type: ignore[union-attr]
 
 
+class _Running(NamedTuple):
+    group: int  # of jobs on one matrix
+    orders: list[Order]
+    need: int
+    is_reading: bool
+    worker: str | None
+
+
 class _Dispatcher:
     """Starts work while there is a free slot and the memory for it. When nothing runs, the next piece always starts."""
 
     def __init__(self, pool: DaskWorkers, groups: list[list[Order]]) -> None:
         from distributed import as_completed
 
-        self.client, self.slots, self.budget = pool.client, pool.count, _cluster_memory(pool.client)
+        self.client, self.budget = pool.client, _cluster_memory(pool.client)
         self.unread, self.ready = deque(enumerate(groups)), deque[tuple[int, Order, int]]()
         self.cohorts: dict[int, Any] = {}
         self.held: dict[int, int] = {}
-        self.running: dict[
-            Any, tuple[int, list[Order], int, bool]
-        ] = {}  # the group, its orders, the need, and if it reads
+        self.running: dict[Any, _Running] = {}
         self.finished = as_completed(loop=self.client.loop)
 
     def run(self) -> Iterator[Outcome]:
         self._admit()
         for future in self.finished:
-            group, orders, _, is_reading = self.running.pop(future)
+            ended = self.running.pop(future)
             try:
                 result = future.result()
             except Exception as error:  # Dask has tried other workers, and this killed each.
-                yield from (Outcome(order.job.name, FAILED, error=_describe(error)) for order in orders)
+                yield from (Outcome(order.job.name, FAILED, error=_describe(error)) for order in ended.orders)
             else:
-                if is_reading:
-                    self.held[group], needs = result
-                    self.ready.extend((group, order, need) for order, need in zip(orders, needs, strict=True))
+                if ended.is_reading:
+                    self.held[ended.group], needs = result
+                    self.ready.extend((ended.group, *pair) for pair in zip(ended.orders, needs, strict=True))
                 else:
                     yield result
-            if all(entry[0] != group for entry in (*self.ready, *self.running.values())):
-                del self.cohorts[group]
-                self.held.pop(group, None)
+            if all(entry[0] != ended.group for entry in (*self.ready, *self.running.values())):
+                del self.cohorts[ended.group]
+                self.held.pop(ended.group, None)
             self._admit()
 
     def _admit(self) -> None:
-        while len(self.running) < self.slots and (self.ready or self.unread):
+        slots = Counter(self.client.nthreads())  # Workers can come and go.
+        while len(self.running) < max(1, slots.total()) and (self.ready or self.unread):
             if self.ready:
                 group, order, need = self.ready[0]
                 # Beside another job on the same matrix, this one may be on a worker that needs its own copy.
-                need += self.held[group] * any(entry[0] == group for entry in self.running.values())
+                need += self.held[group] * any(entry.group == group for entry in self.running.values())
             else:
                 group, orders = self.unread[0]
                 need = _reading_need(Path(orders[0].job.options["matrix"]))
-            in_use = sum(self.held.values()) + sum(entry[2] for entry in self.running.values())
+            in_use = sum(self.held.values()) + sum(entry.need for entry in self.running.values())
             if self.running and in_use + need > self.budget:
                 return
+            # Left to itself, Dask would queue a matrix's jobs on the one worker that has read it.
+            worker = next(iter(slots - Counter(entry.worker for entry in self.running.values())), None)
+            where = {"pure": False, "workers": worker, "allow_other_workers": worker is not None}
             if self.ready:
                 self.ready.popleft()
-                self._start(
-                    self.client.submit(_run_on_worker, Parcel(order), self.cohorts[group], pure=False),
-                    (group, [order], need, False),
-                )
+                future = self.client.submit(_run_on_worker, Parcel(order), self.cohorts[group], **where)
+                self.running[future] = _Running(group, [order], need, False, worker)
             else:
                 self.unread.popleft()
-                self.cohorts[group] = self.client.submit(_read_on_worker, Parcel(orders[0].job), pure=False)
-                self._start(
-                    self.client.submit(_measure, Parcel(orders), self.cohorts[group], pure=False),
-                    (group, orders, need, True),
-                )
-
-    def _start(self, future: Any, entry: tuple[int, list[Order], int, bool]) -> None:
-        self.running[future] = entry
-        self.finished.add(future)
+                self.cohorts[group] = self.client.submit(_read_on_worker, Parcel(orders[0].job), **where)
+                future = self.client.submit(_measure, Parcel(orders), self.cohorts[group], pure=False)
+                self.running[future] = _Running(group, orders, need, True, worker)
+            self.finished.add(future)
 
 
 def _reading_need(path: Path) -> int:

@@ -66,6 +66,13 @@ def _client(placement: Placement, device: Device, stack: ExitStack) -> Any:
 
 
 def start_cluster(placement: Placement, device: Device) -> Any:
+    import dask
+
+    with dask.config.set({"distributed.worker.profile.enabled": False}):  # It would take a share of each worker's core.
+        return _private_cluster(placement, device)
+
+
+def _private_cluster(placement: Placement, device: Device) -> Any:
     """A scheduler runs whatever it is sent, so nothing here listens beyond this machine."""
     private = {
         "host": LOOPBACK,

@@ -71,7 +71,7 @@ class Encoder(NamedTuple):
 
 def row_blocks(rows: Rows) -> list[slice]:
     n_rows, n_features = rows.shape
-    return slices(n_rows, min(1 << 15, max(64, _BLOCK_VALUES // max(n_features, rows.source.shape[1]))))
+    return slices(n_rows, min(1 << 13, max(64, _BLOCK_VALUES // max(n_features, rows.source.shape[1]))))
 
 
 def _encode_piece(device: Device, shared: tuple[Any, Encoder], piece: Rows) -> Encoded:
