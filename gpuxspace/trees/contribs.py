@@ -53,7 +53,7 @@ def _tree_document(tree: Nodes, index: int, features: str) -> dict[str, Any]:
         "id": index,
         "tree_param": {"num_deleted": "0", "num_feature": features, "num_nodes": str(size), "size_leaf_vector": "1"},
         "left_children": tree.left.tolist(),
-        "right_children": np.where(is_leaf, LEAF, tree.left + 1).tolist(),
+        "right_children": np.asarray(np.where(is_leaf, LEAF, tree.left + 1)).tolist(),
         "parents": parents.tolist(),
         "split_indices": tree.feature.tolist(),
         "split_conditions": np.where(is_leaf, tree.value, below).tolist(),
