@@ -48,12 +48,12 @@ def _tree_document(tree: Nodes, index: int, features: str) -> dict[str, Any]:
     splits = np.flatnonzero(~is_leaf)
     parents = np.full(size, _NO_PARENT)
     parents[tree.left[splits]] = parents[tree.left[splits] + 1] = splits
-    below = np.nextafter(tree.threshold, np.float32(LARGEST))  # xgboost splits on <
+    below: np.ndarray = np.nextafter(tree.threshold, np.float32(LARGEST))  # xgboost splits on <
     return {
         "id": index,
         "tree_param": {"num_deleted": "0", "num_feature": features, "num_nodes": str(size), "size_leaf_vector": "1"},
         "left_children": tree.left.tolist(),
-        "right_children": np.asarray(np.where(is_leaf, LEAF, tree.left + 1)).tolist(),
+        "right_children": np.where(is_leaf, LEAF, tree.left + 1).tolist(),
         "parents": parents.tolist(),
         "split_indices": tree.feature.tolist(),
         "split_conditions": np.where(is_leaf, tree.value, below).tolist(),
