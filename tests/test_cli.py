@@ -1,6 +1,5 @@
 import gzip
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -123,7 +122,7 @@ def test_a_converted_store_opens_lazily_and_gives_the_same_result(cli, tmp_path)
     )
     pd.testing.assert_frame_equal(lazy.subtypes(), direct.subtypes())
     cli("convert", *files, "-o", tmp_path, "--overwrite", code=2)
-    shutil.rmtree(store / "X/c")
+    next(path for path in (store / "X").rglob("0*") if path.is_file()).unlink()
     assert "damaged" in cli("check", store, code=2).stderr
 
 

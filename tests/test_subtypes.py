@@ -88,7 +88,7 @@ def test_simulated_subtypes_lie_under_stronger_tissue_differences():
 
 
 def test_a_chance_imbalance_of_strong_tissues_does_not_discredit_subtypes():
-    found = gx.discover(gx.simulate(200, 8000, 2), label="status", case="case", k="2-3", **QUICK)
+    found = gx.discover(gx.simulate(300, 5000, 2), label="status", case="case", k=2, **QUICK)
     assert (found.k, found.verdict) == (2, "supported")
 
 

@@ -24,8 +24,10 @@ def as_numbers(column: pd.Series) -> np.ndarray | None:
     text = (
         column.astype(object).where(present, "nan").astype(str).str.replace(r"^([-+]?\d+),(\d+)$", r"\1.\2", regex=True)
     )
-    numbers = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
-    return None if np.isnan(numbers[present]).any() else numbers
+    try:
+        return text.to_numpy(object).astype(np.float64)
+    except ValueError:
+        return None
 
 
 def as_keys(column: pd.Series) -> np.ndarray:
