@@ -96,7 +96,7 @@ def peak_memory(device: Device | None = None) -> Iterator[dict[str, int]]:
         children, turn = [], 0
         while True:
             with suppress(psutil.Error):
-                children = children if turn % 50 else me.children(recursive=True)
+                children = children if turn % 10 else me.children(recursive=True)
                 peak["host"] = max(peak["host"], sum(each.memory_info().rss for each in (me, *children)))
             if device is not None and device.name == "cuda":
                 free, total = device.xp.cuda.runtime.memGetInfo()
