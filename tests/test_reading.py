@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 
 import gpuxspace as gx
-from gpuxspace.cohort import text
+from gpuxspace.cohort import parsing
 
 CLEAN = "gene\ts1\ts2\ts3\ng1\t1.5\t2\tNA\ng2\t-4.25\t0\t6000\n"
 VALUES = [[1.5, -4.25], [2, 0], [np.nan, 6000]]
@@ -146,7 +146,7 @@ FORMS = {
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("form", FORMS)
 def test_any_small_cohort_reads_back_equal(form, seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK", 1 << 21 if seed % 2 else 64)
+    monkeypatch.setattr(parsing, "_MAX_BLOCK", 1 << 21 if seed % 2 else 64)
     rng = np.random.default_rng(seed)
     n, p = rng.integers(3, 9), rng.choice([2, 3, 8, 250])
     ids = list(rng.permutation(["007", "1e5", "7", "a b", "é-1", "x,y", "1.50", "+1", "S;2"])[:n])

@@ -8,6 +8,8 @@ from contextlib import contextmanager, nullcontext
 
 import typer
 from rich.console import Console
+from rich.progress_bar import ProgressBar
+from rich.table import Table
 from rich.text import Text
 
 from gpuxspace.errors import InputError
@@ -19,7 +21,7 @@ def printable(text: str) -> str:
 
 
 class _Progress(logging.Handler):
-    """A line for each message and, on a terminal, a spinner that names the running stage."""
+    """A line for each message and, on a terminal, the running stage: with a bar if its length is known."""
 
     def __init__(self, console: Console) -> None:
         super().__init__()
@@ -27,10 +29,14 @@ class _Progress(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = Text(printable(record.getMessage()), "yellow" if record.levelno >= logging.WARNING else "dim")
-        if hasattr(record, "stage"):
+        if not hasattr(record, "progress"):
+            self.console.print(text, soft_wrap=True)
+        elif record.progress is None:
             self.status.update(text)
         else:
-            self.console.print(text, soft_wrap=True)
+            bar = Table.grid(padding=1)
+            bar.add_row(text, ProgressBar(1, record.progress, width=30), f"{record.progress:.0%}")
+            self.status.update(bar)
 
 
 @contextmanager

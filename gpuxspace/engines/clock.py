@@ -25,7 +25,7 @@ class Clock:
         if self._depth or self.quiet:
             yield
             return
-        log.debug(name, extra={"stage": name})
+        log.debug(name, extra={"progress": None})
         start, self._depth = time.perf_counter(), 1
         try:
             yield
