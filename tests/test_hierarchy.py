@@ -7,8 +7,6 @@ import gpuxspace as gx
 from gpuxspace.device.devices import Device
 from gpuxspace.geometry.hierarchy import cut
 from gpuxspace.geometry.linkage import linkage
-from gpuxspace.geometry.space import Space
-from gpuxspace.geometry.ward import ward
 
 CPU = Device(2)
 SHAPES = {
@@ -20,6 +18,11 @@ SHAPES = {
     "tiny": lambda points, rng: points * 1e-25,
     "exponential": lambda points, rng: points * 1.2 ** np.arange(len(points))[:, None].clip(0, 100),
 }
+
+
+@pytest.fixture(autouse=True, params=[500, 10], ids=["few points", "many points"])
+def both_methods(request, monkeypatch):
+    monkeypatch.setattr("gpuxspace.geometry.linkage.FEW_POINTS", request.param)
 
 
 @pytest.mark.parametrize("dimensions", [1, 5, 300])
@@ -63,7 +66,7 @@ def test_a_weight_is_so_many_copies():
     rng = np.random.default_rng(0)
     points, weights = rng.standard_normal((50, 3)), rng.integers(1, 5, 50)
     expected = scipy.linkage(points.repeat(weights, axis=0), "ward")[-49:, 2]
-    np.testing.assert_allclose(ward(Space(CPU, points), weights.astype(float))[:, 2], expected)
+    np.testing.assert_allclose(linkage(CPU, points, "ward", weights.astype(float))[:, 2], expected)
 
 
 @pytest.mark.parametrize("dimensions", [2, 20, 150])
@@ -71,7 +74,7 @@ def test_a_weight_is_so_many_copies():
 def test_other_linkages_equal_scipy(method, dimensions):
     points = np.random.default_rng(0).standard_normal((200, dimensions))
     points[5] = points[6]
-    ours, theirs = linkage(Space(CPU, points), method), scipy.linkage(points, method)
+    ours, theirs = linkage(CPU, points, method), scipy.linkage(points, method)
     np.testing.assert_allclose(scipy.cophenet(ours), scipy.cophenet(theirs), rtol=1e-4, atol=0.02)
 
 

@@ -129,6 +129,11 @@ def _float_bits(value: float) -> np.int64:
     return np.int64(np.float32(value).view(np.int32))
 
 
+@_replaces(lanes.double_bits)
+def _double_bits(value: float) -> np.int64:
+    return np.float64(value).view(np.int64)
+
+
 def _translate(value: Any) -> Any:
     if id(value) in _CUDA_VERSIONS:
         return _CUDA_VERSIONS[id(value)]

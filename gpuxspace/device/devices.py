@@ -2,18 +2,15 @@
 
 import logging
 import math
-import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
-from threadpoolctl import ThreadpoolController
 
+from gpuxspace.device import threads as cpu_threads
 from gpuxspace.device.kernels import Kernel, compile_for_cpu
 from gpuxspace.device.memory import host_memory
 from gpuxspace.device.team import Array, Team
@@ -25,6 +22,9 @@ Result = TypeVar("Result")
 log = logging.getLogger("gpuxspace")
 
 _CACHE_LINE = 64
+_SUM_PARTS = 8
+
+_team_memories: Any = threading.local()  # for each kernel
 
 
 class Strided(NamedTuple):
@@ -72,7 +72,8 @@ class Device:
         else:
             flat, steps = self.xp.ascontiguousarray(matrix).reshape(-1), (n_columns, 1)
         if isinstance(flat, np.ndarray):
-            flat = np.lib.stride_tricks.as_strided(flat, writeable=False)  # Read-only is another type to Numba.
+            flat = np.asarray(flat)
+            flat.flags.writeable = False  # Read-only is another type to Numba.
         return Strided(flat, *steps)
 
     def blocks(self, count: int, bytes_each: int) -> list[slice]:
@@ -80,37 +81,35 @@ class Device:
         return slices(count, max(1, self.block_bytes // max(1, bytes_each)))
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Apply a function to each item, in parallel. BLAS stays on one thread, so no result depends on `threads`."""
-        items = list(items)
-        if getattr(_state, "in_map", False):
-            return [function(item) for item in items]
+        """Apply a function to each item, in parallel. No result depends on `threads`."""
+        return cpu_threads.map_items(self.threads, function, list(items))
 
-        def run(item: Item) -> Result:
-            _state.in_map = True
-            try:
-                return function(item)
-            finally:
-                _state.in_map = False
+    def sum(self, part: Callable[[slice], Array], blocks: list[slice]) -> Array:
+        """The float64 sum of a function of blocks, added in an order that does not depend on the threads."""
 
-        with _single_threaded_blas():
-            if self.threads == 1 or len(items) < 2:
-                return [run(item) for item in items]
-            return list(_pool(self.threads, os.getpid()).map(run, items))
+        def add_up(share: list[slice]) -> Array:
+            total = part(share[0]).astype(np.float64, copy=False)
+            for block in share[1:]:
+                total += part(block)
+            return total
+
+        count = min(_SUM_PARTS, len(blocks))
+        return sum(self.map(add_up, [blocks[first::count] for first in range(count)]))
 
     def teams(self, jobs: int, bytes_each: int = 0, *, grain: int = 1) -> int:
         """How many teams should share some jobs. Each needs `bytes_each`; fewer jobs than `grain` wake no thread."""
-        return 1 if getattr(_state, "in_map", False) else max(1, min(jobs // grain, self.threads))
+        return 1 if cpu_threads.in_map() else max(1, min(jobs // grain, self.threads))
 
     def launch(self, kernel: Kernel, teams: int, *arguments: Any) -> None:
         compiled = compile_for_cpu(kernel)
 
         def run(number: int) -> None:
-            memories = vars(_state).setdefault("memories", {})
+            memories = vars(_team_memories)
             if kernel not in memories:
                 memories[kernel] = self.scratch((kernel.ints,), np.int32), self.scratch((kernel.floats,), np.float32)
             compiled(Team(number, teams, *memories[kernel]), *arguments)
 
-        others = [_pool(self.threads, os.getpid()).submit(run, number) for number in range(1, teams)]
+        others = [cpu_threads.pool(self.threads).submit(run, number) for number in range(1, teams)]
         run(0)
         for other in others:
             other.result()
@@ -121,7 +120,7 @@ class Device:
 
     def serially(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Call a function whose BLAS calls must give the same bits on any number of threads."""
-        with _single_threaded_blas():
+        with cpu_threads.single_threaded_blas():
             return function(*arguments)
 
     @property
@@ -189,7 +188,7 @@ def select(name: str = "auto", threads: int | None = None) -> Device:
     """The device that a user asked for. `auto` takes a GPU only once a kernel has run on it."""
     require_choice("device", name, ("auto", "cpu", "cuda"))
     if threads is None:
-        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = cpu_threads.available()
     elif threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
     if name == "cpu":
@@ -241,31 +240,3 @@ def to_host(array: Array) -> np.ndarray:
 
 def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-_state = threading.local()
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a pool's threads do not survive a fork."""
-    return ThreadPoolExecutor(threads, "gpuxspace")
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _single_threaded_blas() -> Iterator[None]:
-    """The limit is the process's, so callers on several threads share it, and the last to leave lifts it."""
-    with _blas_lock:
-        _blas_limits.append(_blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()

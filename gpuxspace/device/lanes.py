@@ -10,12 +10,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
 Lanes = Any
 
 SEARCH_WIDTH = 16
+PAIR_WIDTH = 32 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16  # two registers
 
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
@@ -166,6 +167,12 @@ def float_bits(typing: Any, value: Any) -> Any:
         return builder.sext(builder.bitcast(values[0], _INT32), _INT64)
 
     return types.int64(types.float32), generate
+
+
+@intrinsic
+def double_bits(typing: Any, value: Any) -> Any:
+    """The same for a float64."""
+    return types.int64(types.float64), lambda context, builder, signature, values: builder.bitcast(values[0], _INT64)
 
 
 def _define(operation: Any, emit: Callable[..., Any], *, mask: bool = False) -> None:

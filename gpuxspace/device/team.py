@@ -18,6 +18,8 @@ int32: Any = np.int32
 int64: Any = np.int64
 uint64: Any = np.uint64  # An unsigned index spares the test for a negative one.
 
+NOWHERE = (1 << 63) - 1  # what a thread that has found nothing gives to `team_min`
+
 
 class Team(NamedTuple):
     """A kernel's first argument."""

@@ -94,7 +94,7 @@ class Engine:
 
     def cluster(self, space: Space, ks: Sequence[int], method: str) -> dict[int, np.ndarray]:
         with self.clock.stage("clustering"):
-            tree = linkage(space, method)
+            tree = linkage(self.device, space, method)
             return {k: cut(tree, k) for k in ks}
 
     def pca(self, view: View) -> Array:

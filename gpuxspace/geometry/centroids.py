@@ -22,6 +22,11 @@ class Centroids(NamedTuple):
         xp, n = device.xp, len(points)
         return cls(points, xp.empty((n // 2, points.shape[1]), np.float64), xp.full(n, -1, np.int64), xp.ones(n))
 
+    def positions(self, clusters: Array) -> Array:
+        out, slots = self.points[clusters].astype(np.float64), self.slot[clusters]
+        out[slots >= 0] = self.pool[slots[slots >= 0]]
+        return out
+
 
 def merge(device: Device, centroids: Centroids, keep: Array, drop: Array, slots_used: int) -> int:
     """Absorb each of `drop` into its partner, and return how many slots are now in use."""

@@ -17,16 +17,22 @@ def leading_eigenpairs(
     device: Device, multiply: Callable[[Array], Array], n: int, count: int, steps: int = EXACT
 ) -> tuple[np.ndarray, Array]:
     """Eigenvalues, largest first, and (n, count) float64 eigenvectors. `multiply` maps float32 (n, b) to (n, b)."""
-    return device.serially(_block_lanczos, device, multiply, n, count, steps)
+    width = -(-(count + 6) // 8) * 8
+    if n <= max(_DENSE, 3 * width):
+        return device.serially(_dense, device, multiply, n, count)
+    return device.serially(_block_lanczos, device, multiply, (n, width), count, steps)
+
+
+def _dense(device: Device, multiply: Callable[[Array], Array], n: int, count: int) -> tuple[np.ndarray, Array]:
+    values, vectors = np.linalg.eigh(to_host(multiply(device.xp.eye(n, dtype=np.float32))).astype(np.float64))
+    return values[::-1][:count], device.put(vectors[:, ::-1][:, :count].copy())
 
 
 def _block_lanczos(
-    device: Device, multiply: Callable[[Array], Array], n: int, count: int, steps: int
+    device: Device, multiply: Callable[[Array], Array], shape: tuple[int, int], count: int, steps: int
 ) -> tuple[np.ndarray, Array]:
-    xp = device.xp
-    width = -(-(count + 6) // 8) * 8
-    start = np.eye(n) if n <= max(_DENSE, 3 * width) else np.random.default_rng(0).standard_normal((n, width))
-    block = xp.linalg.qr(device.put(start))[0]
+    xp, n = device.xp, shape[0]
+    block = xp.linalg.qr(device.put(np.random.default_rng(0).standard_normal(shape)))[0]
     basis, images, projected = xp.empty((0, n)), xp.empty((0, n)), np.empty((0, 0))
     for _ in range(steps):
         image = multiply(xp.ascontiguousarray(block, np.float32)).astype(np.float64)
@@ -45,11 +51,6 @@ def _block_lanczos(
         for _ in range(2):  # Where the matrix has run out of rank, the first pass normalises rounding error.
             block = xp.linalg.qr(block - basis.T @ (basis @ block))[0]
     return values, vectors.T
-
-
-def product(device: Device, matrix: Array, block: Array) -> Array:
-    parts = device.map(lambda rows: matrix[rows] @ block, device.blocks(len(matrix), 4 * matrix.shape[1]))
-    return device.xp.concatenate(parts)
 
 
 def largest_entry_signs(device: Device, columns: Array) -> Array:

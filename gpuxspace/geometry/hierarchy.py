@@ -1,69 +1,40 @@
-"""Agglomeration by rounds of reciprocal nearest neighbours, and the tree that it yields."""
-
-from typing import Protocol
+"""A tree of merges, and the clusters that it can be cut into."""
 
 import numpy as np
 
 from gpuxspace.device.devices import Device, to_host
-from gpuxspace.device.team import Array
+from gpuxspace.device.kernels import host_kernel
+from gpuxspace.device.team import Array, Team
 
 Merges = tuple[Array, Array, Array]  # the cluster that stays, the one that it absorbs, and the height
 
 
-class Clusters(Protocol):
-    """A linkage under which a merged cluster is never nearer to a third than the nearer of its parts was."""
-
-    def nearest(self, queries: Array, active: Array) -> Array:
-        """For each query, the nearest other active cluster; the lowest one in a tie."""
-
-    def merge(self, keep: Array, drop: Array, active: Array) -> Array:
-        """Merge each pair and return its height. `active` is what remains."""
-
-
-def agglomerate(device: Device, clusters: Clusters, n: int, twins: tuple[Array, Array]) -> np.ndarray:
-    """SciPy's linkage matrix. `twins` are equal points that `clusters` has merged already.
-
-    Two clusters that are each other's nearest stay so whatever else merges, so all such pairs can merge at once.
-    """
-    xp = device.xp
-    merges: list[Merges] = [(*twins, xp.zeros(len(twins[0])))]
-    alive = xp.ones(n, bool)
-    alive[twins[1]] = False
-    nearest = xp.zeros(n, np.int64)
-    stale = active = xp.flatnonzero(alive)
-    while len(active) > 1:
-        if len(stale):
-            nearest[stale] = clusters.nearest(stale, active)
-        keep = active[(nearest[nearest[active]] == active) & (active < nearest[active])]
-        if len(keep) == 0:  # Ties can leave a cycle among neighbours that were found in different rounds.
-            stale = active
-            continue
-        drop = nearest[keep]
-        alive[drop] = False
-        active = xp.flatnonzero(alive)
-        merges.append((keep, drop, clusters.merge(keep, drop, active)))
-        changed = ~alive
-        changed[keep] = True
-        stale = active[changed[nearest[active]]]
-    return linkage_matrix(*(to_host(xp.concatenate(part)) for part in zip(*merges, strict=True)))
-
-
-def linkage_matrix(keep: np.ndarray, drop: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """From merges in any order in which parts come before their whole."""
-    n = len(keep) + 1
-    reached, levels = [0.0] * n, []
-    for a, b, height in zip(keep.tolist(), drop.tolist(), heights.tolist(), strict=True):
-        reached[a] = max(height, reached[a], reached[b])  # Rounding must not put a merge below its parts.
-        levels.append(reached[a])
-    order = np.argsort(levels, kind="stable")
-    node, size, rows = list(range(n)), [1] * n, []
-    for step, (a, b) in enumerate(zip(keep[order].tolist(), drop[order].tolist(), strict=True)):
-        size[a] += size[b]
-        rows.append((min(node[a], node[b]), max(node[a], node[b]), 0, size[a]))
-        node[a] = n + step
-    linkage = np.array(rows, np.float64).reshape(-1, 4)
-    linkage[:, 2] = np.array(levels)[order]
+def linkage_matrix(merges: list[Merges]) -> np.ndarray:
+    """SciPy's form, from merges in any order in which parts come before their whole."""
+    keep, drop, heights = (np.concatenate(list(map(to_host, part))) for part in zip(*merges, strict=True))
+    n, host = len(keep) + 1, Device(1)
+    host.launch(_raise_above_parts, 1, keep, drop, heights, np.zeros(n))
+    linkage = np.empty((n - 1, 4))
+    host.launch(_number_nodes, 1, keep, drop, heights, heights.argsort(kind="stable"), np.arange(n), linkage)
     return linkage
+
+
+@host_kernel
+def _raise_above_parts(team: Team, keep: Array, drop: Array, heights: Array, reached: Array) -> None:
+    """Rounding must not put a merge below its parts."""
+    for merge in range(len(keep)):
+        heights[merge] = reached[keep[merge]] = max(heights[merge], reached[keep[merge]], reached[drop[merge]])
+
+
+@host_kernel
+def _number_nodes(team: Team, keep: Array, drop: Array, heights: Array, order: Array, node: Array, out: Array) -> None:
+    n = len(node)
+    for step in range(n - 1):
+        merge = order[step]
+        a, b = node[keep[merge]], node[drop[merge]]
+        out[step, 0], out[step, 1], out[step, 2] = min(a, b), max(a, b), heights[merge]
+        out[step, 3] = (out[a - n, 3] if a >= n else 1.0) + (out[b - n, 3] if b >= n else 1.0)
+        node[keep[merge]] = n + step
 
 
 def cut(children: np.ndarray, k: int) -> np.ndarray:

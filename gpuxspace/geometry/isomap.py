@@ -7,8 +7,9 @@ from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import anywhere, load, store, where
 from gpuxspace.device.team import Array, Team, jobs, spread, sync, uint64
 from gpuxspace.geometry.centroids import Centroids, costs
-from gpuxspace.geometry.eigen import largest_entry_signs, leading_eigenpairs, product
+from gpuxspace.geometry.eigen import largest_entry_signs, leading_eigenpairs
 from gpuxspace.geometry.neighbours import Graph, Neighbours, symmetric_graph
+from gpuxspace.geometry.products import product
 from gpuxspace.geometry.space import Space
 
 NEIGHBOURS = 5

@@ -1,75 +1,49 @@
-"""Average, complete and single linkage, by the nearest-neighbour chain on a float32 matrix of distances."""
+"""Hierarchical clustering as SciPy's linkage matrix, by whichever method suits the linkage and the number of points."""
 
 import numpy as np
 
-from gpuxspace.device.devices import to_host
-from gpuxspace.device.kernels import kernel, routine
-from gpuxspace.device.lanes import float_bits
+from gpuxspace.device.devices import Device
 from gpuxspace.device.memory import require_memory
-from gpuxspace.device.team import Array, Team, rank, spread, sync, team_min
-from gpuxspace.geometry.hierarchy import linkage_matrix
+from gpuxspace.device.team import Array
+from gpuxspace.geometry.chain import chain
+from gpuxspace.geometry.distances import squared_distances
+from gpuxspace.geometry.hierarchy import Merges, linkage_matrix
 from gpuxspace.geometry.space import Space
-from gpuxspace.geometry.ward import ward
+from gpuxspace.geometry.ward import ward_rounds
 
-LINKAGES = ("ward", "average", "complete", "single")
-
-_AVERAGE, _COMPLETE = LINKAGES.index("average"), LINKAGES.index("complete")
+FEW_POINTS = 384  # Up to this many, every distance is measured in float64.
 
 
-def linkage(space: Space, method: str) -> np.ndarray:
-    """SciPy's linkage matrix."""
-    if method == "ward":
-        return ward(space)
+def linkage(device: Device, points: Array | Space, method: str = "ward", weights: Array | None = None) -> np.ndarray:
+    """A Space lends its Gram matrix. For Ward, a weight is how many equal points one stands for."""
+    values = points.points if isinstance(points, Space) else points
+    if len(values) <= FEW_POINTS:
+        return linkage_matrix([_of_few(device, values, method, weights)])
+    space = points if isinstance(points, Space) else Space(device, points)
+    if method != "ward":
+        keep, drop, heights = chain(device, _float32_distances(space, method), method, device.xp.ones(space.n))
+        return linkage_matrix([(keep, drop, heights / space.scale)])
+    # A round costs much the same however few pairs it merges, so the chain takes over near the top.
+    rounds = ward_rounds(space, weights, until=FEW_POINTS)
+    keep, drop, heights = _of_few(device, rounds.centres, method, rounds.sizes)
+    return linkage_matrix([*rounds.merges, (rounds.clusters[keep], rounds.clusters[drop], heights)])
+
+
+def _of_few(device: Device, points: Array, method: str, weights: Array | None) -> Merges:
+    xp, squared = device.xp, squared_distances(device, points)
+    if method != "ward":
+        return chain(device, xp.sqrt(squared), method, xp.ones(len(points)))
+    if weights is not None:
+        squared *= 2 * xp.outer(weights, weights) / (weights[:, None] + weights)
+    keep, drop, heights = chain(device, squared, method, xp.ones(len(points)) if weights is None else weights.copy())
+    return keep, drop, xp.sqrt(heights)
+
+
+def _float32_distances(space: Space, method: str) -> Array:
     device, xp, n = space.device, space.device.xp, space.n
     require_memory(4 * n * n, device.free_memory(), f"{method} linkage of {n:,} cases", f"{device.name} memory")
     distances = xp.empty((n, n), np.float32)
     space.map_distances(lambda rows, tile: xp.sqrt(tile, out=distances[rows]))
     for rows in space.row_blocks(n, n):  # A product's rounding can depend on its order; the chain needs symmetry.
         distances[rows] = xp.minimum(distances[rows], distances[:, rows].T)
-    sizes, chain, merges = xp.ones(n, np.float32), xp.zeros(n, np.int64), xp.empty((3, n - 1))
-    device.launch(_chain, 1, distances, LINKAGES.index(method), sizes, chain, merges)
-    keep, drop, heights = to_host(merges)
-    return linkage_matrix(keep.astype(np.int64), drop.astype(np.int64), heights / space.scale)
-
-
-@kernel(gpu_threads=256)
-def _chain(team: Team, distances: Array, method: int, sizes: Array, chain: Array, merges: Array) -> None:
-    """Follow nearest neighbours until the chain stops getting shorter. The lower cluster stays, so 0 always does."""
-    length = 0
-    for step in range(len(sizes) - 1):
-        length = max(length, 1)
-        while True:
-            tip = chain[length - 1]
-            nearest = _nearest(distances[tip], sizes, tip)
-            if length > 1 and distances[tip, nearest] >= distances[chain[length - 2], tip]:
-                break
-            if rank() == 0:
-                chain[length] = nearest
-            length += 1
-            sync()
-        keep, drop = min(tip, chain[length - 2]), max(tip, chain[length - 2])
-        length -= 2
-        height, share = distances[keep, drop], sizes[drop] / (sizes[keep] + sizes[drop])
-        sync()
-        for other in spread(0, len(sizes)):
-            if sizes[other] > 0 and other != keep:
-                near, far = distances[keep, other], distances[drop, other]
-                if method == _AVERAGE:
-                    merged = near + share * (far - near)
-                else:
-                    merged = max(near, far) if method == _COMPLETE else min(near, far)
-                distances[keep, other] = distances[other, keep] = merged
-        sync()
-        if rank() == 0:
-            sizes[keep], sizes[drop] = sizes[keep] + sizes[drop], 0
-            merges[0, step], merges[1, step], merges[2, step] = keep, drop, height
-            chain[0] = chain[0] if length else 0
-        sync()
-
-
-@routine
-def _nearest(row: Array, sizes: Array, me: int) -> int:
-    packed = nowhere = (1 << 63) - 1
-    for other in spread(0, len(row)):
-        packed = min(packed, float_bits(row[other]) << 32 | other if sizes[other] > 0 and other != me else nowhere)
-    return team_min(packed) & 0xFFFFFFFF
+    return distances

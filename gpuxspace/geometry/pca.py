@@ -1,15 +1,16 @@
 """Principal components."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuxspace.device.team import Array
-from gpuxspace.geometry.eigen import EXACT, largest_entry_signs, leading_eigenpairs, product
+from gpuxspace.geometry.eigen import EXACT, largest_entry_signs, leading_eigenpairs
+from gpuxspace.geometry.products import product
 from gpuxspace.geometry.space import Space, self_product
 
 _HELD_WHOLE = 1024  # Up to this size, forming the square matrix is quicker than passes over the points.
+_KEPT_BLOCKS = 4  # So few are centred once, not at each pass.
 
 
 class Components(NamedTuple):
@@ -18,34 +19,44 @@ class Components(NamedTuple):
 
 
 def pca(space: Space, count: int = 2, steps: int = EXACT) -> Components:
-    device, xp = space.device, space.device.xp
-    found = min(count, space.n, space.dimensions)
+    xp, found = space.device.xp, min(count, space.n, space.dimensions)
     if space.dimensions <= space.n and not space.gram_is_ready:
-        axes = leading_eigenpairs(device, _covariance_times(space), space.dimensions, found, steps)[1]
-        axes = xp.ascontiguousarray(axes, np.float32)
-        blocks = device.blocks(space.n, 16 * space.dimensions)
-        scores = xp.concatenate(device.map(lambda rows: space.centred(rows=rows) @ axes, blocks))
+        scores, axes = _from_covariance(space, found, steps)
     else:
-        values, vectors = leading_eigenpairs(device, lambda block: _gram_times(space, block), space.n, found, steps)
-        lengths = device.put(np.sqrt(np.where(values > 1e-10 * values[0], values, 0)))
-        scores = vectors * lengths
-        weights = xp.ascontiguousarray(vectors / xp.where(lengths > 0, lengths, np.inf), np.float32)
-        blocks = device.blocks(space.dimensions, 4 * space.n)
-        axes = xp.concatenate(device.map(lambda columns: space.centred(columns).T @ weights, blocks))
-    signs = largest_entry_signs(device, axes)
-    padded = (
-        xp.pad(part.astype(np.float32), ((0, 0), (0, count - found)))
-        for part in (scores * signs / space.scale, axes * signs)
-    )
-    return Components(*padded)
+        scores, axes = _from_gram(space, found, steps)
+    if found < count:
+        scores, axes = (xp.pad(part, ((0, 0), (0, count - found))) for part in (scores, axes))
+    return Components(scores, axes)
 
 
-def _covariance_times(space: Space) -> Callable[[Array], Array]:
-    blocks = space.device.blocks(space.n, 4 * space.dimensions)
+def _from_covariance(space: Space, count: int, steps: int) -> Components:
+    device, blocks = space.device, space.device.blocks(space.n, 8 * space.dimensions)
+    kept = space.coordinates if len(blocks) <= _KEPT_BLOCKS else None
+
+    def centred(rows: slice) -> Array:
+        return space.centred(rows=rows) if kept is None else kept[rows]
+
+    def there_and_back(block: Array) -> Array:
+        return space.device.sum(lambda rows: _there_and_back(centred(rows), block), blocks)
+
+    multiply = there_and_back
     if space.dimensions <= _HELD_WHOLE:
-        covariance = space.summed(lambda rows: self_product(space.centred(rows=rows)), blocks)
-        return lambda block: covariance @ block
-    return lambda block: space.summed(lambda rows: _there_and_back(space.centred(rows=rows), block), blocks)
+        multiply = space.device.sum(lambda rows: self_product(centred(rows)), blocks).dot
+    axes = leading_eigenpairs(device, multiply, space.dimensions, count, steps)[1]
+    axes = device.xp.ascontiguousarray(axes * largest_entry_signs(device, axes), np.float32)
+    scores = device.xp.concatenate(device.map(lambda rows: centred(rows) @ axes, blocks))
+    return Components(scores * np.float32(1 / space.scale), axes)
+
+
+def _from_gram(space: Space, count: int, steps: int) -> Components:
+    device, xp = space.device, space.device.xp
+    values, vectors = leading_eigenpairs(device, lambda block: _gram_times(space, block), space.n, count, steps)
+    lengths = device.put(np.sqrt(np.where(values > 1e-10 * values[0], values, 0)))
+    weights = xp.ascontiguousarray(vectors / xp.where(lengths > 0, lengths, np.inf), np.float32)
+    blocks = device.blocks(space.dimensions, 4 * space.n)
+    axes = xp.concatenate(device.map(lambda columns: space.centred(columns).T @ weights, blocks))
+    signs = largest_entry_signs(device, axes)
+    return Components((vectors * lengths * signs / space.scale).astype(np.float32), (axes * signs).astype(np.float32))
 
 
 def _gram_times(space: Space, block: Array) -> Array:
@@ -53,7 +64,7 @@ def _gram_times(space: Space, block: Array) -> Array:
     if space.gram_is_ready or (space.has_gram and space.n <= _HELD_WHOLE):
         return product(space.device, space.gram, block)
     blocks = space.device.blocks(space.dimensions, 4 * space.n)
-    return space.summed(lambda columns: _there_and_back(space.centred(columns).T, block), blocks)
+    return space.device.sum(lambda columns: _there_and_back(space.centred(columns).T, block), blocks)
 
 
 def _there_and_back(part: Array, block: Array) -> Array:

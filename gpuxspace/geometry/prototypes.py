@@ -7,8 +7,7 @@ import numpy as np
 from gpuxspace.device.devices import Device, slices, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.geometry.linkage import linkage
-from gpuxspace.geometry.space import Space, squared_norms
-from gpuxspace.geometry.ward import ward
+from gpuxspace.geometry.space import squared_norms
 
 MICRO_CLUSTERS = 8192
 
@@ -59,6 +58,5 @@ def micro_tree(device: Device, points: np.ndarray, method: str) -> MicroTree:
     used, members = np.unique(nearest_of(device, points[chosen], points), return_inverse=True)
     sizes = np.bincount(members)
     centroids = np.stack([np.bincount(members, axis) for axis in points.T], axis=1) / sizes[:, None]
-    space = Space(device, device.put(centroids))
-    tree = ward(space, device.put(sizes, np.float64)) if method == "ward" else linkage(space, method)
+    tree = linkage(device, device.put(centroids), method, device.put(sizes, np.float64))
     return MicroTree(points[chosen[used]], members, tree)

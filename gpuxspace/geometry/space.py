@@ -19,7 +19,6 @@ _GRAM_MIN_DIMENSIONS = 96  # With fewer, a product is quicker to compute than to
 _GRAM_MAX_POINTS = 16384
 _CHUNK_COLUMNS = 2048
 _MIN_TILE_ROWS, _ONE_TILE = 64, 1024
-_SUM_PARTS = 8
 
 
 class Space:
@@ -38,14 +37,11 @@ class Space:
         self.precision = (16 + 2 * math.sqrt(self.dimensions)) * 2.0**-23
         bands = -(-self.dimensions // _CHUNK_COLUMNS)
         parts = max(1, min(device.sum_jobs // bands, self.points.size >> 16))
-        sums, extents = (
-            device.xp.zeros((parts, self.dimensions)),
-            device.xp.zeros((parts, self.dimensions), points.dtype),
-        )
+        sums = device.xp.zeros((parts, self.dimensions))
+        extents = device.xp.zeros(sums.shape, points.dtype)
         device.run(_summarise, parts * bands, self.points, sums, extents)
         self.mean, largest = sums.sum(axis=0) / self.n, float(extents.max())
-        if not math.isfinite(largest + float(self.mean.sum())):
-            raise InputError("the points have missing or infinite values")
+        require_finite(largest + float(self.mean.sum()))
         self.scale = 2.0 ** min(20 - math.frexp(largest)[1], 120)
 
     def centred(self, columns: slice = slice(None), *, rows: slice = slice(None)) -> Array:
@@ -63,7 +59,7 @@ class Space:
         """Summed over chunks of columns, so that no centred copy is held whole, and only below the diagonal."""
         device, chunks = self.device, slices(self.dimensions, _CHUNK_COLUMNS)
         if self.n <= _ONE_TILE:  # Too few rows to share out, so the threads take chunks.
-            return self.summed(lambda chunk: self_product(self.centred(chunk).T), chunks).astype(np.float32)
+            return device.sum(lambda chunk: self_product(self.centred(chunk).T), chunks).astype(np.float32)
         gram = device.xp.zeros((self.n, self.n), np.float32)
         bands = slices(self.n, -(-self.n // max(2, -(-self.n // math.isqrt(device.block_bytes // 4)))))
         tiles = [(rows, columns) for rows in bands for columns in bands if columns.start < rows.start]
@@ -85,18 +81,6 @@ class Space:
     def norms(self) -> Array:
         """Squared."""
         return self.gram.diagonal().copy() if self.has_gram else squared_norms(self.coordinates)
-
-    def summed(self, part: Callable[[slice], Array], blocks: list[slice]) -> Array:
-        """The float64 sum of a function of blocks, added in an order that does not depend on the threads."""
-
-        def add_up(share: list[slice]) -> Array:
-            total = part(share[0]).astype(np.float64)
-            for block in share[1:]:
-                total += part(block)
-            return total
-
-        count = min(_SUM_PARTS, len(blocks))
-        return sum(self.device.map(add_up, [blocks[first::count] for first in range(count)]))
 
     def row_blocks(self, n_rows: int, n_columns: int) -> list[slice]:
         """How to cut a matrix of products that is too large to hold."""
@@ -131,6 +115,11 @@ class Space:
         gram = self.gram
         del self.gram
         return gram
+
+
+def require_finite(total: float) -> None:
+    if not math.isfinite(total):
+        raise InputError("the points have missing or infinite values")
 
 
 def squared_norms(rows: Array) -> Array:

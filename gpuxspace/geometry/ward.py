@@ -6,31 +6,46 @@ import numpy as np
 
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import float_bits
-from gpuxspace.device.team import (
-    Array,
-    Team,
-    float32,
-    jobs,
-    rank,
-    spread,
-    sync,
-    team_min,
-    team_sum,
-    uint64,
-)
+from gpuxspace.device.team import NOWHERE, Array, Team, float32, jobs, rank, spread, sync, team_min, team_sum, uint64
 from gpuxspace.geometry import centroids as exact
 from gpuxspace.geometry.centroids import Centroids, cost
-from gpuxspace.geometry.hierarchy import agglomerate
+from gpuxspace.geometry.hierarchy import Merges
 from gpuxspace.geometry.space import Space, squared_norms
 
-_NOWHERE = (1 << 63) - 1
 _MERGE_ERROR = 2.0**-22
 
 
-def ward(space: Space, weights: Array | None = None) -> np.ndarray:
-    """SciPy's linkage matrix. A weight is how many equal points one stands for. This uses up the Gram matrix."""
-    clusters = _Ward(space, weights)
-    return agglomerate(space.device, clusters, space.n, clusters.twins)
+class Rounds(NamedTuple):
+    merges: list[Merges]
+    clusters: Array  # those that remain, each by one of its points
+    centres: Array  # float64
+    sizes: Array
+
+
+def ward_rounds(space: Space, weights: Array | None, *, until: int) -> Rounds:
+    """Merge until so many clusters remain, or fewer. This uses up the Gram matrix.
+
+    Two clusters that are each other's nearest stay so whatever else merges, so all such pairs can merge at once.
+    """
+    xp, ward = space.device.xp, _Ward(space, weights)
+    merges: list[Merges] = [(*ward.twins, xp.zeros(len(ward.twins[0])))]
+    alive, nearest = ward.centroids.size > 0, xp.zeros(space.n, np.int64)
+    stale = active = xp.flatnonzero(alive)
+    while len(active) > until:
+        if len(stale):
+            nearest[stale] = ward.nearest(stale, active)
+        keep = active[(nearest[nearest[active]] == active) & (active < nearest[active])]
+        if len(keep) == 0:  # Ties can leave a cycle among neighbours that were found in different rounds.
+            stale = active
+            continue
+        drop = nearest[keep]
+        alive[drop] = False
+        active = xp.flatnonzero(alive)
+        merges.append((keep, drop, ward.merge(keep, drop, active)))
+        changed = ~alive
+        changed[keep] = True
+        stale = active[changed[nearest[active]]]
+    return Rounds(merges, active, ward.centroids.positions(active), ward.centroids.size[active])
 
 
 class _Columns(NamedTuple):
@@ -60,6 +75,7 @@ class _Ward:
             self.centroids.size[repeats], self.norms[repeats] = 0, np.inf
 
     def nearest(self, queries: Array, active: Array) -> Array:
+        """For each query, the nearest other active cluster; the lowest one in a tie."""
         device, xp = self.device, self.device.xp
         out = xp.empty(len(queries), np.int64)
         if self.coordinates is None:
@@ -82,6 +98,7 @@ class _Ward:
         return _Columns(clusters, self.norms[clusters] - slack, slack, inverse_size.astype(np.float32))
 
     def merge(self, keep: Array, drop: Array, active: Array) -> Array:
+        """Merge each pair and return its height. `active` is what remains."""
         device, xp, size = self.device, self.device.xp, self.centroids.size
         heights = xp.sqrt(2 * exact.costs(device, self.centroids, keep, drop))
         share = (size[drop] / (size[keep] + size[drop])).astype(np.float32)
@@ -125,11 +142,11 @@ def _nearest(
     for query in jobs(team, len(out)):
         row, me = products[rows[query]], own[query]
         low, inverse = columns.low[me], columns.inverse_size[me]
-        packed = _NOWHERE
+        packed = NOWHERE
         for column in spread(0, len(row)):
             bound = max(_least_distance(row, columns, low, column), float32(0))
             bits = float_bits(bound / (inverse + columns.inverse_size[column]))
-            packed = min(packed, _NOWHERE if column == me else bits << 32 | column)
+            packed = min(packed, NOWHERE if column == me else bits << 32 | column)
         best = team_min(packed) & 0xFFFFFFFF
         margin = float32(2) * (columns.slack[me] + columns.slack[best])
         ceiling = (_least_distance(row, columns, low, best) + margin) / (inverse + columns.inverse_size[best])
@@ -158,13 +175,13 @@ def _settle(row: Array, columns: _Columns, centroids: Centroids, me: int, ceilin
     low, inverse = columns.low[me], columns.inverse_size[me]
     least, start = np.inf, 0
     while True:
-        rival = _NOWHERE
+        rival = NOWHERE
         for column in spread(start, len(row)):
             if _may_win(row, columns, low, inverse, ceiling, column) and column != me:
                 rival = column
                 break
         rival = team_min(rival)
-        if rival == _NOWHERE:
+        if rival == NOWHERE:
             return best
         exact_cost = cost(centroids, columns.cluster[me], columns.cluster[rival])
         if exact_cost < least:

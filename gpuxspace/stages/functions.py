@@ -1,5 +1,6 @@
 """Each takes a NumPy or CuPy array, a DataFrame, a sparse matrix or an AnnData, and returns CuPy only for CuPy."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,14 @@ import pandas as pd
 
 from gpuxspace.cohort.arrays import as_matrix, feature_names_of
 from gpuxspace.cohort.rows import finite_values
-from gpuxspace.device.devices import like, select
+from gpuxspace.device.devices import Device, like, select
 from gpuxspace.device.team import Array
 from gpuxspace.engines.library import ENGINES
 from gpuxspace.errors import InputError, listing, require_choice
 from gpuxspace.geometry import isomap as _isomap
 from gpuxspace.geometry import pca as _pca
 from gpuxspace.geometry import tsne as _tsne
-from gpuxspace.geometry import ward as _ward
+from gpuxspace.geometry.linkage import linkage
 from gpuxspace.geometry.neighbours import nearest_neighbours
 from gpuxspace.geometry.space import Space
 from gpuxspace.subtypes.settings import whole_number
@@ -57,14 +58,13 @@ def _in_training_order(model: Any, X: Any) -> Any:
 
 def ward(points: Any, *, device: str = "auto", threads: int | None = None) -> Array:
     """Exact Ward linkage, as SciPy's linkage matrix."""
-    given, space = _space(points, device, threads)
-    return like(given, _ward.ward(space), space.device)
+    return _on_device(points, device, threads, linkage)
 
 
 def pca(points: Any, n_components: int = 2, *, device: str = "auto", threads: int | None = None) -> Array:
     """Principal component scores, with scikit-learn's signs."""
-    given, space = _space(points, device, threads)
-    return like(given, _pca.pca(space, whole_number("n_components", n_components, 1)).scores, space.device)
+    count = whole_number("n_components", n_components, 1)
+    return _on_device(points, device, threads, lambda place, values: _pca.pca(Space(place, values), count).scores)
 
 
 def isomap(
@@ -76,13 +76,13 @@ def isomap(
     threads: int | None = None,
 ) -> Array:
     """Isomap coordinates. A disconnected neighbour graph is bridged, so every point is kept."""
-    given, space = _space(points, device, threads)
-    neighbours = nearest_neighbours(space, whole_number("n_neighbors", n_neighbors, 1) + _isomap.SPARE_NEIGHBOURS)
-    return like(
-        given,
-        _isomap.isomap(space, neighbours, whole_number("n_components", n_components, 1), n_neighbors),
-        space.device,
-    )
+    count, linked = whole_number("n_components", n_components, 1), whole_number("n_neighbors", n_neighbors, 1)
+
+    def embed(place: Device, values: Array) -> Array:
+        space = Space(place, values)
+        return _isomap.isomap(space, nearest_neighbours(space, linked + _isomap.SPARE_NEIGHBOURS), count, linked)
+
+    return _on_device(points, device, threads, embed)
 
 
 def tsne(
@@ -94,16 +94,20 @@ def tsne(
     threads: int | None = None,
 ) -> Array:
     """Two t-SNE coordinates. The perplexity shrinks to fit a small set of points."""
+    seed = whole_number("seed", seed, 0)
     if not perplexity >= 1:
         raise InputError(f"perplexity must be at least 1, not {perplexity!r}")
-    given, space = _space(points, device, threads)
-    neighbours = nearest_neighbours(space, _tsne.neighbours_needed(perplexity))
-    embedded = _tsne.tsne(space, neighbours, _pca.pca(space).scores, whole_number("seed", seed, 0), perplexity)
-    return like(given, embedded, space.device)
+
+    def embed(place: Device, values: Array) -> Array:
+        space = Space(place, values)
+        neighbours = nearest_neighbours(space, _tsne.neighbours_needed(perplexity))
+        return _tsne.tsne(space, neighbours, _pca.pca(space).scores, seed, perplexity)
+
+    return _on_device(points, device, threads, embed)
 
 
-def _space(points: Any, device: str, threads: int | None) -> tuple[Array, Space]:
+def _on_device(points: Any, device: str, threads: int | None, stage: Callable[[Device, Array], Array]) -> Array:
     given, place = as_matrix(points, keep_float64=True), select(device, threads)
     if len(given) < 2:
         raise InputError("at least two points are needed")
-    return given, Space(place, place.put(given))
+    return like(given, stage(place, place.put(given)), place)

@@ -15,7 +15,7 @@ from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.engines.native import Engine, quiet_engine
 from gpuxspace.errors import InputError, listing
-from gpuxspace.geometry.eigen import product
+from gpuxspace.geometry.products import product
 from gpuxspace.subtypes.encoder import Classifier, Encoder, Fit, row_blocks
 from gpuxspace.subtypes.gene_sets import base_name
 from gpuxspace.subtypes.study import Study

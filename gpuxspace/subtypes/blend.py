@@ -15,12 +15,12 @@ from gpuxspace.cohort.moments import Moments, Scaler, class_moments
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.engines.native import Engine
-from gpuxspace.geometry.eigen import ROUGH, leading_eigenpairs, product
+from gpuxspace.geometry.eigen import ROUGH, leading_eigenpairs
 from gpuxspace.geometry.hierarchy import by_size, cut
+from gpuxspace.geometry.linkage import linkage
 from gpuxspace.geometry.mixture import fit_mixture, k_means, smoothed
+from gpuxspace.geometry.products import product
 from gpuxspace.geometry.prototypes import Prototypes
-from gpuxspace.geometry.space import Space
-from gpuxspace.geometry.ward import ward
 from gpuxspace.subtypes.encoder import MAX_SCORE, Encoded, Encoder, Fit, Partition
 from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.settings import Settings
@@ -195,7 +195,7 @@ def _partitions(
                 ordered, confidence, mixture.renumbered(ordered[np.unique(labels, return_index=True)[1]])
             )
         else:  # With very few distinct cases, a cluster can empty. Ward always delivers k.
-            labels = cut(ward(Space(device, device.put(every))), k)
+            labels = cut(linkage(device, device.put(every)), k)
             prototypes = Prototypes(every, labels)
             partitions[k] = Partition(labels, prototypes.confidence(every, labels), prototypes)
     return partitions

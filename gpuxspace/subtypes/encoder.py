@@ -9,8 +9,8 @@ from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, slices, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.engines.native import Engine, quiet_engine
-from gpuxspace.geometry.eigen import product
 from gpuxspace.geometry.mixture import Mixture, unit_rows
+from gpuxspace.geometry.products import product
 from gpuxspace.geometry.prototypes import Prototypes
 from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.forest import Model

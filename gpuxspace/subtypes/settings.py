@@ -9,7 +9,7 @@ from typing import Any
 from gpuxspace.cohort.transforms import TRANSFORMS
 from gpuxspace.engines.library import ENGINES
 from gpuxspace.errors import InputError, require_choice
-from gpuxspace.geometry.linkage import LINKAGES
+from gpuxspace.geometry.chain import LINKAGES
 
 DEFAULT_TREES = {"default": 300, "paper": 100}
 DEFAULT_KS = tuple(range(2, 9))

@@ -8,7 +8,7 @@ import numpy as np
 from gpuxspace.cohort.moments import Moments, Scaler, class_moments
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
-from gpuxspace.geometry.eigen import product
+from gpuxspace.geometry.products import product
 from gpuxspace.subtypes.blend import disease_effect
 from gpuxspace.subtypes.encoder import MAX_SCORE
 from gpuxspace.subtypes.markers import with_controls

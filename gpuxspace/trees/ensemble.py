@@ -34,10 +34,10 @@ class Ensemble(NamedTuple):
     n_features: int
 
     @classmethod
-    def of(cls, trees: Sequence[Nodes], n_features: int, intercept: float = 0.0) -> "Ensemble":
+    def of(cls, trees: Sequence[Nodes], n_features: int) -> "Ensemble":
         fields = zip(zip(*trees, strict=True), NODE_TYPES, strict=True)
         nodes = Nodes(*(np.concatenate(parts).astype(dtype, copy=False) for parts, dtype in fields))
-        return cls(nodes, np.cumsum([0, *(len(tree.left) for tree in trees)]), intercept, n_features)
+        return cls(nodes, np.cumsum([0, *(len(tree.left) for tree in trees)]), 0.0, n_features)
 
     @property
     def n_trees(self) -> int:

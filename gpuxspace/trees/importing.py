@@ -1,12 +1,14 @@
 """Fitted scikit-learn and xgboost models as an Ensemble."""
 
 import json
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuxspace.errors import InputError
-from gpuxspace.trees.ensemble import LARGEST, LEAF, Ensemble, Nodes
+from gpuxspace.trees.ensemble import LARGEST, LEAF, NODE_TYPES, Ensemble, Nodes
 
 _CATEGORICAL = "categorical splits are not supported; encode those features as numbers"
 
@@ -44,51 +46,51 @@ def is_xgboost(model: Any) -> bool:
 
 
 def _from_forest(model: Any) -> Ensemble:
-    trees = []
     members = [member.tree_ for member in getattr(model, "estimators_", [model])]
-    for member in members:
-        totals = member.value[:, 0].sum(axis=1)
-        trees.append(_from_cart(member, member.value[:, 0, 1] / np.where(totals > 0, totals, 1) / len(members)))
-    return Ensemble.of(trees, model.n_features_in_)
-
-
-def _from_cart(tree: Any, values: np.ndarray) -> Nodes:
-    weights = tree.weighted_n_node_samples
-    nodes = Nodes(
-        tree.children_left,
-        tree.feature,
-        _round_down(tree.threshold),
-        tree.missing_go_to_left,
-        np.where(np.isnan(weights), tree.n_node_samples, weights),  # cuML's trees record only counts of draws.
-        values,
-    )
-    return _with_adjacent_children(nodes, tree.children_right)
+    weights = np.concatenate([member.value[:, 0] for member in members])
+    totals = weights.sum(axis=1)
+    return _from_cart(members, weights[:, 1] / np.where(totals > 0, totals, 1) / len(members), model.n_features_in_)
 
 
 def _from_gradient_boosting(model: Any) -> Ensemble:
     if model.init not in (None, "zero"):
         raise InputError("a booster that starts from another model (init=) cannot be explained by its trees")
     members = [member.tree_ for member in model.estimators_[:, 0]]
-    trees = [_from_cart(member, model.learning_rate * member.value[:, 0, 0]) for member in members]
+    values = model.learning_rate * np.concatenate([member.value[:, 0, 0] for member in members])
     intercept = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32)).item()
-    return Ensemble.of(trees, model.n_features_in_, intercept)
+    return _from_cart(members, values, model.n_features_in_)._replace(intercept=intercept)
+
+
+def _from_cart(members: list[Any], values: np.ndarray, n_features: int) -> Ensemble:
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(member, name) for member in members])
+
+    weights = joined("weighted_n_node_samples")
+    nodes = Nodes(
+        joined("children_left"),
+        joined("feature"),
+        _round_down(joined("threshold")),
+        joined("missing_go_to_left"),
+        np.where(np.isnan(weights), joined("n_node_samples"), weights),  # cuML's trees record only counts of draws.
+        values,
+    )
+    return _renumbered(nodes, joined("children_right"), [member.node_count for member in members], n_features)
 
 
 def _from_histogram_boosting(model: Any) -> Ensemble:
-    trees = []
-    for (predictor,) in model._predictors:
-        table = predictor.nodes
-        nodes = Nodes(
-            np.where(table["is_leaf"], LEAF, table["left"].astype(np.int64)),
-            table["feature_idx"],
-            # This model compares in float64, and a threshold can be a training value: round it as values are rounded.
-            np.clip(table["num_threshold"], -LARGEST, LARGEST),
-            table["missing_go_to_left"],
-            table["count"],
-            table["value"],
-        )
-        trees.append(_with_adjacent_children(nodes, table["right"]))
-    return Ensemble.of(trees, model.n_features_in_, model._baseline_prediction.item())
+    tables = [predictor.nodes for (predictor,) in model._predictors]
+    table = np.concatenate(tables)
+    nodes = Nodes(
+        np.where(table["is_leaf"], LEAF, table["left"].astype(np.int64)),
+        table["feature_idx"],
+        # This model compares in float64, and a threshold can be a training value: round it as values are rounded.
+        np.clip(table["num_threshold"], -LARGEST, LARGEST),
+        table["missing_go_to_left"],
+        table["count"],
+        table["value"],
+    )
+    ensemble = _renumbered(nodes, table["right"], list(map(len, tables)), model.n_features_in_)
+    return ensemble._replace(intercept=model._baseline_prediction.item())
 
 
 def _from_xgboost(model: Any) -> Ensemble:
@@ -109,45 +111,55 @@ def _from_xgboost(model: Any) -> Ensemble:
     if not forest.get("trees"):
         raise InputError("the xgboost model has no trees")
     weights = body.get("weight_drop") or forest.get("weight_drop") or np.ones(len(forest["trees"]))
-    trees = [_from_xgboost_tree(tree, weight) for tree, weight in zip(forest["trees"], weights, strict=True)]
+    ensemble = _from_xgboost_trees(forest["trees"], weights, int(shape["num_feature"]))
 
     # The margin of one row gives the intercept, whatever the objective's link function is.
-    n_features = int(shape["num_feature"])
-    nothing = xgboost.DMatrix(np.full((1, n_features), np.nan, np.float32))
+    nothing = xgboost.DMatrix(np.full((1, ensemble.n_features), np.nan, np.float32))
     margin = booster.predict(nothing, output_margin=True, validate_features=False).item()
-    return Ensemble.of(trees, n_features, margin - sum(map(_value_if_all_missing, trees)))
+    return ensemble._replace(intercept=margin - _output_if_all_missing(ensemble))
 
 
-def _from_xgboost_tree(tree: dict[str, Any], weight: float) -> Nodes:
-    if any(tree["split_type"]):
+def _from_xgboost_trees(trees: list[dict[str, Any]], weights: Any, n_features: int) -> Ensemble:
+    def joined(name: str, dtype: DTypeLike = np.int64) -> np.ndarray:
+        return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype)
+
+    if joined("split_type").any():
         raise InputError(_CATEGORICAL)
-    conditions = np.array(tree["split_conditions"], np.float32)  # A leaf keeps its value here.
+    sizes = [len(tree["left_children"]) for tree in trees]
+    conditions = joined("split_conditions", np.float32)  # A leaf keeps its value here.
     nodes = Nodes(
-        np.array(tree["left_children"]),
-        np.array(tree["split_indices"]),
+        joined("left_children"),
+        joined("split_indices"),
         np.nextafter(conditions, np.float32(-np.inf)),  # xgboost splits on <
-        np.array(tree["default_left"]),
-        np.array(tree["sum_hessian"]),
-        weight * conditions,
+        joined("default_left"),
+        joined("sum_hessian", np.float32),
+        np.repeat(weights, sizes) * conditions,
     )
-    return _with_adjacent_children(nodes, np.array(tree["right_children"]))
+    return _renumbered(nodes, joined("right_children"), sizes, n_features)
 
 
-def _value_if_all_missing(tree: Nodes) -> float:
-    node = 0
-    while tree.left[node] != LEAF:
-        node = tree.left[node] + (not tree.missing_left[node])
-    return float(tree.value[node])
+def _output_if_all_missing(ensemble: Ensemble) -> float:
+    nodes, roots = ensemble.nodes, ensemble.starts[:-1]
+    reached = roots
+    while (splits := nodes.left[reached] != LEAF).any():
+        reached = np.where(splits, roots + nodes.left[reached] + ~nodes.missing_left[reached], reached)
+    return float(nodes.value[reached].sum(dtype=np.float64))
 
 
-def _with_adjacent_children(nodes: Nodes, right: np.ndarray) -> Nodes:
-    """Renumber a tree so that each right child follows its sibling. Pruned nodes drop out."""
-    splits = np.flatnonzero(nodes.left != LEAF)
-    order = np.r_[0, np.column_stack([nodes.left[splits], right[splits]]).ravel()]
+def _renumbered(nodes: Nodes, right: np.ndarray, sizes: list[int], n_features: int) -> Ensemble:
+    """From trees laid end to end, so that each right child follows its sibling. Pruned nodes drop out."""
+    trees, splits = np.arange(len(sizes)), np.flatnonzero(nodes.left != LEAF)
+    roots, tree_of = np.cumsum(sizes) - sizes, np.repeat(trees, sizes)[splits]
+    starts = np.r_[0, np.cumsum(1 + 2 * np.bincount(tree_of, minlength=len(sizes)))]
+    places = 2 * np.arange(len(splits)) + tree_of + 1  # of the left children: after the earlier ones, and the roots
+    order = np.empty(starts[-1], np.int64)
+    order[starts[:-1]] = roots
+    order[places], order[places + 1] = roots[tree_of] + nodes.left[splits], roots[tree_of] + right[splits]
     left = np.full(len(nodes.left), LEAF)
-    left[splits] = 1 + 2 * np.arange(len(splits))
+    left[splits] = places - starts[tree_of]
     tidy = nodes._replace(left=left, feature=np.where(left == LEAF, 0, nodes.feature))
-    return Nodes(*(field[order] for field in tidy))
+    fields = (field[order].astype(dtype) for field, dtype in zip(tidy, NODE_TYPES, strict=True))
+    return Ensemble(Nodes(*fields), starts, 0.0, n_features)
 
 
 def _round_down(thresholds: np.ndarray) -> np.ndarray:

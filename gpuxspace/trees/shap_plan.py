@@ -26,7 +26,7 @@ DEPTH, EARLIER, COLUMN = range(3)
 THRESHOLD, IF_BELOW, IF_MISSING, RATIO, VALUE = range(5)
 
 _TOLERANCE = 1e-6
-_STEPS_PER_THREAD = 10_000  # Fewer are done before another thread wakes.
+STEPS_PER_THREAD = 10_000  # Fewer are done before another thread wakes.
 
 
 class Plan(NamedTuple):
@@ -50,7 +50,7 @@ def plan_trees(host: Device, ensemble: Ensemble, trees: slice) -> Planned:
     n_trees, n_steps, largest = len(starts) - 1, 2 * starts[-1], np.diff(starts).max()
     ints, floats = np.empty((n_steps, 3), np.int32), np.empty((n_steps, 5), np.float32)
     covers, shapes, means = np.empty((n_steps, 2)), np.empty((n_trees, 3), np.int64), np.empty(n_trees)
-    teams = host.teams(min(n_trees, n_steps // _STEPS_PER_THREAD))
+    teams = host.teams(min(n_trees, n_steps // STEPS_PER_THREAD))
     path = _Path(
         np.empty((teams, largest, 3), np.int64),
         np.empty((teams, largest, 2)),

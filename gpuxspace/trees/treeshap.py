@@ -16,6 +16,7 @@ from gpuxspace.trees.shap_plan import (
     IF_BELOW,
     IF_MISSING,
     RATIO,
+    STEPS_PER_THREAD,
     THRESHOLD,
     VALUE,
     Plan,
@@ -57,7 +58,8 @@ def tree_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarra
             continue
         level = (1 + 2 * planned.points) * ROWS
         width, height = len(columns) * ROWS, (planned.depth + 1) * level
-        teams = device.teams(-(-len(rows) // ROWS), 12 * width + 4 * height)
+        grain = 1 + STEPS_PER_THREAD // (1 + len(planned.plan.ints))
+        teams = device.teams(-(-len(rows) // ROWS), 12 * width + 4 * height, grain=grain)
         work = _Workspace(
             device.scratch((teams, width), np.float32),
             device.scratch((teams, width), np.float64),

@@ -59,11 +59,15 @@ def treeshap(device):
 
 def ward(device):
     lattice = np.array([[0, 0], [0, 1], [1, 0], [0, 1], [5, 5]], np.float64)  # with a tie, and a duplicate
-    return [linkage(Space(device, device.put(each)), "ward") for each in (points(5, 100), lattice)]
+    with mock.patch("gpuxspace.geometry.linkage.FEW_POINTS", 2):
+        return [linkage(device, device.put(each)) for each in (points(5, 100), lattice)]
 
 
 def chain(device):
-    return [linkage(Space(device, device.put(points(5, 4))), method) for method in ("average", "single")]
+    space = Space(device, device.put(points(5, 4)))
+    trees = [linkage(device, space, "complete"), linkage(device, space, "ward", device.put(np.arange(1.0, 6)))]
+    with mock.patch("gpuxspace.geometry.linkage.FEW_POINTS", 0):
+        return [*trees, linkage(device, space, "average")]
 
 
 def embeddings(device):
