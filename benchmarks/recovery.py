@@ -15,11 +15,11 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 import gpuxspace as gx
 from benchmarks import datasets
+from gpuxspace.cohort.moments import imputed
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import select
 from gpuxspace.geometry.hierarchy import cut
 from gpuxspace.geometry.mixture import fit_mixture, k_means, smoothed
-from gpuxspace.subtypes.evaluation import imputed
 
 CPU = select("cpu")
 _MIN_CLASS, _SPLITS = 15, 6

@@ -8,7 +8,6 @@ import pytest
 from sklearn.metrics import adjusted_mutual_info_score
 
 import gpuxspace as gx
-from gpuxspace.subtypes import encoder
 
 VERSION_1 = Path(__file__).parent / "saved" / "version-1"
 
@@ -50,7 +49,7 @@ def test_a_patient_gets_the_same_call_alone(loaded, frames, monkeypatch):
     new, together = frames[2], loaded[0].assign(frames[2])
     alone = pd.concat([loaded[0].assign(new.iloc[row]) for row in range(10)], ignore_index=True)
     pd.testing.assert_frame_equal(alone, together[:10], atol=2e-4)
-    monkeypatch.setattr(encoder, "_BLOCK_VALUES", 1)
+    monkeypatch.setattr("gpuxspace.cohort.rows._BLOCK_VALUES", 1)
     assert list(loaded[0].assign(new.to_numpy())["subtype"]) == list(together["subtype"])
 
 
@@ -137,3 +136,9 @@ def test_a_version_1_run_opens_whole(recipe, tmp_path):
     assert list(calls["subtype"].astype(str)) == list(expected["subtype"])
     np.testing.assert_allclose(calls[["confidence", "p_case"]], expected[["confidence", "p_case"]], atol=1e-3)
     assert (found.save(tmp_path / "again") / "report.html").exists()
+
+
+def test_a_table_with_samples_in_columns_is_read_in_stretches(loaded, frames, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuxspace.cohort.rows._MAPPED_BYTES", 2000)
+    frames[2].T.to_csv(tmp_path / "new.tsv", sep="\t")
+    pd.testing.assert_frame_equal(loaded[0].assign(tmp_path / "new.tsv"), loaded[0].assign(frames[2]))

@@ -193,7 +193,14 @@ def test_a_gzip_bomb_is_refused_under_a_memory_cap(tmp_path, piece, message):
 def test_a_job_that_cannot_fit_is_refused_with_the_figures(monkeypatch):
     monkeypatch.setattr("gpuxspace.device.devices.host_memory", lambda: 100 << 20)
     with pytest.raises(gx.InputError, match=r"needs about \d+ MiB of memory, but only 100 MiB is free"):
-        gx.discover(np.eye(10), np.arange(10) % 2, device="cpu")
+        gx.discover(np.eye(20), np.arange(20) % 2, device="cpu")
+
+
+def test_a_terminal_shows_a_bar_while_a_file_is_read(tmp_path):
+    code = "import sys, gpuxspace.cli.app as a\nsys.stderr.isatty = lambda: True\na.main()"
+    done = python(f"import os; os.environ['TERM'] = 'xterm'\n{code}", "check", *write_cohort(tmp_path))
+    assert "Reading matrix.tsv" in done.stderr
+    assert "100%" in done.stderr
 
 
 FORK = """

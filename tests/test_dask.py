@@ -18,7 +18,7 @@ import gpuxspace as gx
 from gpuxspace.device.devices import Device
 from gpuxspace.device.workers import DaskWorkers
 from gpuxspace.engines import native
-from gpuxspace.runs import batch
+from gpuxspace.runs import dispatch, orders
 from gpuxspace.runs.clusters import Placement, start_cluster
 from gpuxspace.subtypes import blend
 from tests.cohorts import planted, write_cohort
@@ -166,16 +166,16 @@ def test_a_folder_that_no_batch_wrote_is_left_alone(tmp_path):
 
 
 def test_jobs_on_one_matrix_share_its_reading_and_binning(tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "read", mock.Mock(wraps=batch.read))
+    monkeypatch.setattr(orders, "read", mock.Mock(wraps=orders.read))
     monkeypatch.setattr(native, "bin_features", mock.Mock(wraps=native.bin_features))
     path = jobs_file(tmp_path, one="a", two="a seed = 1", three="a recipe = 'paper'")
     path.write_text(path.read_text().replace("null_draws = 2", "null_draws = 0"))
     assert list(gx.batch(path, tmp_path / "out")["status"]) == ["done"] * 3
-    assert (batch.read.call_count, native.bin_features.call_count) == (1, 1)
+    assert (orders.read.call_count, native.bin_features.call_count) == (1, 1)
 
 
 def test_jobs_wait_for_memory(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "_cluster_memory", lambda client: 300 << 20)
+    monkeypatch.setattr(dispatch, "_cluster_memory", lambda client: 300 << 20)
     with distributed.get_task_stream(client) as stream:
         gx.batch(jobs_file(tmp_path, one="a", two="a seed = 1", three="a seed = 2"), tmp_path / "out", client=client)
     runs = [
@@ -188,6 +188,18 @@ def test_jobs_wait_for_memory(client, tmp_path, monkeypatch):
     spans = sorted((part["start"], part["stop"]) for part in runs)
     assert len(spans) == 3
     assert all(spans[turn][1] < spans[turn + 1][0] + 0.05 for turn in range(2))
+
+
+def test_gpus_are_counted_among_those_that_are_visible(monkeypatch):
+    made = mock.Mock()
+    monkeypatch.setitem(sys.modules, "dask_cuda", mock.Mock(LocalCUDACluster=made))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    gpu = mock.Mock(threads=8, **{"xp.cuda.runtime.getDeviceCount.return_value": 2})
+    for asked, names in (("all", ["4", "6"]), ("1", ["6"]), ([1, 0], ["6", "4"])):
+        start_cluster(Placement(gpus=asked), gpu)
+        assert made.call_args.kwargs["CUDA_VISIBLE_DEVICES"] == names
+    with pytest.raises(gx.InputError, match="there is no GPU 2: CUDA sees 2"):
+        start_cluster(Placement(gpus="0,2"), gpu)
 
 
 def wait_until(condition):

@@ -87,7 +87,13 @@ def test_a_cut_has_k_clusters_largest_first(k):
 
 
 @pytest.mark.parametrize(
-    ("points", "message"), [([[1.0, 2.0]], "two points"), ([[1, np.nan], [0, 0]], "missing"), ([1, 2, 3], "shape")]
+    ("points", "message"),
+    [
+        ([[1, 0], [0, np.inf]], "infinite"),
+        ([[1.0, 2.0]], "two points"),
+        ([[1, np.nan], [0, 0]], "missing"),
+        ([1, 2, 3], "shape"),
+    ],
 )
 def test_bad_points_are_refused(points, message):
     with pytest.raises(gx.InputError, match=message):

@@ -178,38 +178,32 @@ def test_orientation_never_comes_from_shape(write):
 @pytest.mark.parametrize("labels", ["1,0,1,0", "-1,1,-1,1", "Ill, well,ILL ,Well"])
 @pytest.mark.parametrize("transposed", [False, True])
 def test_a_label_in_the_matrix_settles_it_and_is_no_feature(write, labels, transposed):
-    rows = [
-        ["x", "a", "b", "c", "d"],
-        ["dx", *labels.split(",")],
-        ["f1", "1", "2", "3", "4"],
-        ["f2", "4", "1", "2", "2"],
-    ]
+    ids, numbers = [f"s{row}" for row in range(20)], [str(row) for row in range(20)]
+    rows = [["x", *ids], ["dx", *labels.split(",") * 5], ["f1", *numbers], ["f2", *numbers[::-1]]]
     path = write("\n".join(map(",".join, zip(*rows, strict=True) if transposed else rows)))
     found = gx.discover(path, label="dx", case=labels.split(",")[0].lower(), k=2, null_draws=0)
-    assert list(found.subtypes()["sample_id"]) == ["a", "c"]
+    assert list(found.subtypes()["sample_id"]) == ids[::2]
     assert set(found.markers()["feature"]) == {"f1", "f2"}
 
 
 def test_unlabelled_samples_are_left_out_and_counted():
-    frame = pd.DataFrame(np.random.default_rng(0).random((9, 3)), list("abcdefghi"))
-    sheet = pd.DataFrame({"id": list("abcdefghz"), "dx": ["T.", "t ", "Ｔ", "N", "N", "", "NA", "other", "N"]})
+    frame = pd.DataFrame(np.random.default_rng(0).random((22, 3)), list("abcdefghijklmnopqrstuv"))
+    labels = [*["T.", "t ", "Ｔ"] * 4, *"NNNNNN", "", "NA", "other", "N"]
+    sheet = pd.DataFrame({"id": [*frame.index[:-1], "z"], "dx": labels})
     about = gx.discover(gx.read(frame, sheet), label="DX", case="t", control="n", k=2, null_draws=0).summary["cohort"]
-    assert (about["cases"], about["controls"], about["left_out"]) == (
-        3,
-        2,
-        {"no label": 3, "neither case nor control": 1},
-    )
+    assert (about["cases"], about["controls"]) == (12, 6)
+    assert about["left_out"] == {"no label": 3, "neither case nor control": 1}
 
 
 def test_labels_taken_from_the_frame_are_no_feature():
-    frame = pd.DataFrame(np.random.default_rng(0).random((8, 2)), columns=["a", "b"]).assign(ill=[0, 1] * 4)
+    frame = pd.DataFrame(np.random.default_rng(0).random((20, 2)), columns=["a", "b"]).assign(ill=[0, 1] * 10)
     assert set(gx.discover(frame, frame["ill"], k=2, null_draws=0).markers()["feature"]) == {"a", "b"}
 
 
 def test_a_series_of_labels_is_matched_by_id():
-    frame = pd.DataFrame(np.random.default_rng(0).random((6, 3)), list("abcdef"))
-    labels = pd.Series([True, True, True, False, False, False], list("fedcba"))
-    assert list(gx.discover(frame, labels, k=2, null_draws=0).subtypes()["sample_id"]) == list("def")
+    frame = pd.DataFrame(np.random.default_rng(0).random((15, 3)), list("abcdefghijklmno"))
+    labels = pd.Series(np.arange(15) < 10, frame.index[::-1])
+    assert list(gx.discover(frame, labels, k=2, null_draws=0).subtypes()["sample_id"]) == list("fghijklmno")
 
 
 def joined(ids, sheet):
@@ -265,6 +259,16 @@ def test_repeated_genes_are_kept_apart_and_repeated_samples_refused(write):
 
 
 LONG = CLEAN + "".join(f"h{row}\t1\t2\t3\n" for row in range(3000))
+
+
+@pytest.mark.parametrize("padding", ["{}", " {}", "{} ", " {} "])
+def test_every_spelling_of_missing_reads_late_in_a_file(write, padding, monkeypatch):
+    monkeypatch.setattr(parsing, "_MAX_BLOCK", 1)
+    late = "".join(f"{row}\t1\t{padding.format(word)}\t3\n" for row, word in enumerate(sorted(parsing.MISSING_CELLS)))
+    values = gx.read(write(LONG[: LONG.index("h300\t")] + late), SHEET).values[:, 302:]
+    np.testing.assert_array_equal(values, np.repeat([[1], [np.nan], [3]], len(parsing.MISSING_CELLS), axis=1))
+
+
 FAULTS = {
     "truncated": (gzip.compress(LONG.encode())[:-200], "matrix.txt is truncated"),
     "short row": (LONG + "bad\t1\t2\n", r"line 3004 \(row 'bad'\) has 3 fields, but the header has 4"),

@@ -87,6 +87,24 @@ def test_simulated_subtypes_lie_under_stronger_tissue_differences():
     assert ami(cases["subtype"], gx.discover(cohort, label="status", case=["case"], k=4, null_draws=0).labels) > 0.9
 
 
+@pytest.mark.parametrize(("tissues", "n"), [(15, 200), (30, 500), (45, 900)])
+def test_many_tissues_do_not_hide_the_subtypes(tissues, n):
+    values, is_case, truth = planted(n, 4000, effect=3.5)
+    rng = np.random.default_rng(0)
+    values += (0.6 * rng.standard_normal((tissues, 4000)))[rng.integers(tissues, size=n)]
+    found = gx.discover(values, is_case, null_draws=3, trees=100)
+    assert found.k == 3
+    assert ami(truth, found.labels) > 0.9
+
+
+@pytest.mark.parametrize(("cases", "controls"), [(9, 50), (50, 4)])
+def test_too_few_samples_are_refused_with_the_minimum(cases, controls):
+    with pytest.raises(
+        gx.InputError, match=f"at least 10 cases and 5 controls, but the cohort has {cases} and {controls}"
+    ):
+        gx.discover(np.eye(cases + controls), np.arange(cases + controls) < cases)
+
+
 def test_a_chance_imbalance_of_strong_tissues_does_not_discredit_subtypes():
     found = gx.discover(gx.simulate(300, 5000, 2), label="status", case="case", k=2, **QUICK)
     assert (found.k, found.verdict) == (2, "supported")
@@ -138,9 +156,11 @@ def test_the_p_value_is_calibrated_for_the_search_over_k():
     assert (p_values <= 0.05).mean() == pytest.approx(0.05, abs=0.015)
 
 
-def test_a_null_draw_keeps_values_gaps_and_correlations_but_not_clusters():
-    values, is_case, truth = planted(800, 30, effect=4.0, missing=0.05)
-    cases, drawn = values[is_case], np.empty((is_case.sum(), 30), np.float32)
+@pytest.mark.parametrize("n", [800, 3000])
+def test_a_null_draw_keeps_values_gaps_and_correlations_but_not_clusters(n):
+    values, is_case, truth = planted(n, 30, effect=4.0, missing=0.05)
+    cases, truth = values[is_case][np.argsort(truth)], np.sort(truth)
+    drawn = np.empty(cases.shape, np.float32)
     Population.of(Device(2), cases, None).draw(Device(2), np.random.default_rng(0), drawn, np.arange(len(cases)))
     np.testing.assert_array_equal(np.sort(drawn, axis=0), np.sort(cases, axis=0))
     np.testing.assert_array_equal(np.isnan(drawn), np.isnan(cases))
@@ -176,13 +196,30 @@ def test_a_site_explains_its_clusters_and_adjusting_removes_them(two_sites):
     assert gx.discover(two_sites, label="ill", adjust=["site", "age"], **QUICK).k == 1
 
 
-def test_adjusting_equals_least_squares_on_the_controls(two_sites):
-    found = gx.discover(two_sites, label="ill", adjust=["site", "age"], k=2, null_draws=0)
-    is_case, values = two_sites.column("ill").to_numpy(bool), two_sites.values[:, :120]
-    design = np.column_stack([two_sites.column("site") == "north", two_sites.column("age")]).astype(float)
+def test_adjusting_is_the_controls_fit_sharpened_where_the_cases_agree():
+    rng = np.random.default_rng(0)
+    is_case, north, age = rng.random(600) < 0.5, rng.random(600) < 0.4, rng.normal(50, 9, 600)
+    values = rng.standard_normal((600, 200)) + np.outer(north, rng.normal(0, 2, 200)) + age[:, None] / 10
+    values[is_case & north, :20] += 20  # a subtype that one site has
+    found = gx.discover(values, is_case, adjust={"north": north, "age": age}, k=2, null_draws=0)
+    design = np.column_stack([north, age]).astype(float)
     design -= design[~is_case].mean(axis=0)
-    expected = values - design @ np.linalg.lstsq(design[~is_case], values[~is_case])[0]
-    np.testing.assert_allclose(found.to_shap().data, expected[is_case][:, found._explanations().columns], atol=1e-4)
+    on_controls = np.linalg.lstsq(design[~is_case], values[~is_case])[0]
+    pooled = np.linalg.lstsq(np.column_stack([design, is_case, ~is_case]), values)[0][:2]
+    adjusted = found.to_anndata().X
+    np.testing.assert_allclose(adjusted[:, :20], (values - design @ on_controls)[is_case, :20], atol=0.01)
+    same = np.isclose(adjusted, (values - design @ pooled)[is_case], atol=1e-4).all(axis=0)
+    assert same[20:].mean() > 0.96
+
+
+@pytest.mark.parametrize(("missing", "repeats"), [(0, 1), (0.3, 1), (0, 3)])
+def test_the_error_of_an_adjustment_makes_no_clusters_of_sites(missing, repeats):
+    values, is_case, _ = planted(200, 2000, k=1, missing=missing)
+    rng, patient = np.random.default_rng(0), np.arange(200).repeat(repeats)
+    site = rng.integers(4, size=200)
+    values = (values + rng.standard_normal((4, 2000))[site])[patient] + rng.normal(0, 0.2, (len(patient), 2000))
+    found = gx.discover(values, is_case[patient], adjust=site[patient], group=patient, k=4, null_draws=0)
+    assert ami(site[patient][is_case[patient]], found.labels) < 0.1
 
 
 def test_the_diagnosis_under_another_name_cannot_be_adjusted_for(two_sites):
@@ -231,7 +268,7 @@ def test_the_tall_path_stays_within_002_of_the_exact_one(recipe, monkeypatch):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_small_cohort_gets_exactly_k_subtypes(seed, recipe, tmp_path):
     rng = np.random.default_rng(seed)
-    cases, controls, width = rng.integers(2, 12), rng.integers(1, 8), rng.integers(1, 6)
+    cases, controls, width = rng.integers(10, 16), rng.integers(5, 9), rng.integers(1, 6)
     values = rng.integers(1 + seed % 3, size=(cases + controls, width)) * np.where(
         rng.random(width) < 0.2, np.nan, 10.0 ** rng.integers(-20, 20)
     )

@@ -68,7 +68,7 @@ def test_a_run_says_so_can_be_overridden_and_leaves_its_input_alone(caplog):
     [(-1, "'2' has negative"), (0, "'2' has no counts"), (np.inf, "sample '2', feature 'x0', is infinite")],
 )
 def test_a_sample_that_cannot_be_transformed_is_named(value, message):
-    values = np.ones((6, 4))
+    values = np.ones((20, 4))
     values[2] = value
     with pytest.raises(gx.InputError, match=message):
-        gx.discover(values, np.arange(6) % 2, transform="log-cpm")
+        gx.discover(values, np.arange(20) % 2, transform="log-cpm")

@@ -20,10 +20,8 @@ def as_numbers(column: pd.Series) -> np.ndarray | None:
     """The column as float64 with NaN for missing, or None if it holds words."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan)
-    present = column.notna().to_numpy()
-    text = (
-        column.astype(object).where(present, "nan").astype(str).str.replace(r"^([-+]?\d+),(\d+)$", r"\1.\2", regex=True)
-    )
+    text = column.astype(object).where(column.notna(), "nan").astype(str)
+    text = text.str.replace(r"^([-+]?\d+),(\d+)$", r"\1.\2", regex=True)
     try:
         return text.to_numpy(object).astype(np.float64)
     except ValueError:
@@ -60,9 +58,8 @@ class Term(NamedTuple):
         keys = as_keys(column)
         if unseen := sorted(set(keys).difference(self.levels, [""])):
             raise InputError(f"cannot adjust for {self.name!r}: no control has the value {listing(unseen)}")
-        return np.where(
-            (keys == "")[:, None], 0, (keys[:, None] == np.array(self.levels, object)) - np.array(self.centre)
-        )
+        indicators = keys[:, None] == np.array(self.levels, object)
+        return np.where((keys == "")[:, None], 0, indicators - np.array(self.centre))
 
 
 def term_for(column: pd.Series, is_case: np.ndarray) -> Term:

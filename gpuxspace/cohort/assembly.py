@@ -155,11 +155,8 @@ def _skip_row_numbers(table: Table) -> None:
 def _take_row_names(table: Table, name: str) -> None:
     first = table.row_names if table.corner and not _are_row_numbers(table) else None
     table.row_names, table.about_rows = as_names(table.about_rows[name]), table.about_rows.drop(columns=name)
-    numbers = (
-        None
-        if first is None or _ID_WORD.search(table.corner)
-        else as_numbers(pd.Series(first).replace(MISSING_WORDS, None))
-    )
+    is_id = first is None or _ID_WORD.search(table.corner)
+    numbers = None if is_id else as_numbers(pd.Series(first).replace(MISSING_WORDS, None))
     if numbers is not None:  # It was a feature all along.
         table.numbers = np.column_stack([numbers.astype(np.float32), table.numbers])
         table.column_names = np.r_[[table.corner], table.column_names]

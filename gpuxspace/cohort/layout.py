@@ -82,9 +82,8 @@ def find_layout(head: Sequence[str], path: Path, *, header_at: int | None = None
     width = Counter(len(lines[index]) for index in reversed(content)).most_common(1)[0][0]
     used = max(sum(map(bool, lines[index])) for index in content if len(lines[index]) == width)
     if header_at is None:
-        wide = (
-            i for i in content if len(lines[i]) >= width - 1 and sum(map(bool, lines[i])) > max(used // 2, used > 2)
-        )
+        least = max(used // 2, used > 2)
+        wide = (i for i in content if len(lines[i]) >= width - 1 and sum(map(bool, lines[i])) > least)
         header_at = next((i for i in wide if used > 2 or not _is_title(lines[i])), content[0])
         if _header_is_commented(head, lines, header_at):
             header_at -= 1

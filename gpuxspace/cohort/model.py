@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpuxspace.device.devices import to_host
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError, listing
 
@@ -32,16 +33,18 @@ class Cohort:
     def __repr__(self) -> str:
         return f"Cohort({len(self.sample_ids):,} samples × {len(self.feature_names):,} features)"
 
+    @property
+    def held_bytes(self) -> int:
+        """A store holds nothing until it is read."""
+        return 0 if hasattr(self.values, "chunks") else self.values.nbytes
+
     def column(self, name: str) -> pd.Series:
         """A column of the sheet or, failing that, of the matrix. Case and stray spaces in its name do not matter."""
         if (position := find_name(name, self.samples.columns)) is not None:
             return self.samples.iloc[:, position]
         if (position := find_name(name, self.feature_names)) is not None:
-            values = self.values[:, position]
-            return pd.Series(values.get() if hasattr(values, "get") else values, self.samples.index, name=name)
-        known = (
-            f"the columns are {listing(self.samples.columns, 40)}" if self.samples.shape[1] else "give a sample sheet"
-        )
+            return pd.Series(to_host(self.values[:, position]), self.samples.index, name=name)
+        known = f"the columns are {listing(self.samples, 40)}" if self.samples.shape[1] else "give a sample sheet"
         raise InputError(f"there is no column {name!r}; {known}")
 
 

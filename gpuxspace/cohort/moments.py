@@ -9,6 +9,7 @@ from gpuxspace.device.kernels import kernel
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, uint64
 
 _COLUMNS = 1024
+_MAX_SCORE = 5.0  # standard deviations; one wild value cannot then make a direction of its own
 
 
 class Moments(NamedTuple):
@@ -18,12 +19,15 @@ class Moments(NamedTuple):
     mean: np.ndarray  # 0 where the count is
     squares: np.ndarray  # the sum of squared deviations
 
-    def pooled(self, classes: np.ndarray | slice = slice(None)) -> "Moments":
-        """Several classes as one."""
-        count, mean = self.count[classes], self.mean[classes]
+    def of(self, classes: np.ndarray | slice) -> "Moments":
+        return Moments(*(part[classes] for part in self))
+
+    def pooled(self) -> "Moments":
+        """All the classes as one."""
+        count, mean, squares = self
         total = count.sum(axis=0, keepdims=True)
         centre = (count * mean).sum(axis=0, keepdims=True) / np.maximum(total, 1)
-        return Moments(total, centre, (self.squares[classes] + count * (mean - centre) ** 2).sum(axis=0, keepdims=True))
+        return Moments(total, centre, (squares + count * (mean - centre) ** 2).sum(axis=0, keepdims=True))
 
 
 def class_moments(device: Device, values: Array, classes: np.ndarray) -> Moments:
@@ -48,9 +52,8 @@ def _sum(team: Team, matrix: Array, classes: Array, origin: Array, sums: Array) 
             own = sums[part, classes[row]]
             for offset in spread(0, min(_COLUMNS, len(origin) - start)):
                 column = uint64(start + offset)
-                gap = (
-                    matrix.flat[uint64(row * matrix.row_step + (start + offset) * matrix.column_step)] - origin[column]
-                )
+                cell = uint64(row * matrix.row_step + (start + offset) * matrix.column_step)
+                gap = matrix.flat[cell] - origin[column]
                 own[0, column] += 1.0 if gap == gap else 0.0
                 own[1, column] += gap if gap == gap else 0.0
                 own[2, column] += gap * gap if gap == gap else 0.0
@@ -66,11 +69,10 @@ class Scaler(NamedTuple):
     def of(cls, moments: Moments) -> "Scaler":
         count, mean, squares = (part[0] for part in moments.pooled())
         deviation = np.sqrt(squares / np.maximum(count, 1))
-        return cls(
-            mean.astype(np.float32), np.where(deviation > 1e-7 * np.abs(mean) + 1e-30, deviation, 0).astype(np.float32)
-        )
+        varies = deviation > 1e-7 * np.abs(mean) + 1e-30
+        return cls(mean.astype(np.float32), np.where(varies, deviation, 0).astype(np.float32))
 
-    def apply(self, device: Device, values: Array, rows: np.ndarray, limit: float) -> Array:
+    def apply(self, device: Device, values: Array, rows: np.ndarray, limit: float = _MAX_SCORE) -> Array:
         """The chosen rows in standard deviations, cut off at ± `limit`."""
         inverse = 1 / np.where(self.deviation > 0, self.deviation, float32(np.inf))
         out = device.xp.empty((len(rows), len(inverse)), np.float32)
@@ -86,3 +88,13 @@ def _standardise(team: Team, matrix: Array, rows: Array, mean: Array, inverse: A
         for column in spread(0, len(mean)):
             score = (matrix.flat[uint64(start + column * matrix.column_step)] - mean[column]) * inverse[column]
             target[column] = max(-limit, min(limit, score)) if score == score else float32(0)
+
+
+def imputed(device: Device, values: Array) -> Array:
+    """Distances need every value, so a missing one becomes its feature's mean, in place."""
+    moments = class_moments(device, values, np.zeros(len(values), int))
+    if (moments.count < len(values)).any():
+        means = device.put(Scaler.of(moments).mean)
+        for block in device.blocks(len(values), 4 * values.shape[1]):
+            values[block] = device.xp.where(device.xp.isnan(values[block]), means, values[block])
+    return values

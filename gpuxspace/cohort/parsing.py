@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -79,7 +79,7 @@ def _blocks(stream: TextIO, columns: Columns, start: str, line: int) -> Iterator
 
 def _parse_ahead(columns: Columns, blocks: Iterator[tuple[int, bytes]], threads: int) -> Iterator[Parsed]:
     with ThreadPoolExecutor(threads) as pool:
-        waiting: deque = deque()
+        waiting = deque[Future[Parsed]]()
         for block in blocks:
             waiting.append(pool.submit(_parse, columns, *block))
             if len(waiting) > threads:

@@ -8,12 +8,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gpuxspace.cohort.model import Cohort
 from gpuxspace.cohort.transforms import TRANSFORMS, look_like_counts, transformed
-from gpuxspace.device.devices import Device, on_gpu, to_host
+from gpuxspace.device.devices import Device, on_gpu, slices, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError, require_choice
 
 ABSENT = -1
+
+_BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 24
+_MAPPED_BYTES = 32 << 20
 
 Result = TypeVar("Result")
 
@@ -31,6 +35,11 @@ class Rows:
     memo: dict[str, Any] | None = None  # where runs on one matrix leave work for each other
     identity: str = ""  # of loaded rows, what they were loaded from
     checked: bool = False  # no value is infinite, and nothing is left to do
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "Rows":
+        everyone = np.arange(len(cohort.sample_ids))
+        return cls(cohort.values, everyone, cohort.sample_ids, cohort.feature_names, memo=cohort.memo)
 
     @classmethod
     def ready(cls, values: Array) -> "Rows":
@@ -55,6 +64,11 @@ class Rows:
         design = None if self.design is None else self.design[positions]
         return replace(self, chosen=self.chosen[positions], design=design)
 
+    def blocks(self) -> list[slice]:
+        """Positions of as many rows as are held at a time, whatever the device."""
+        width = max(self.shape[1], self.source.shape[1])
+        return slices(len(self.chosen), min(_BLOCK_ROWS, max(64, _BLOCK_VALUES // width)))
+
     def loaded(self, device: Device) -> "Rows":
         return replace(Rows.ready(self.values(device)), memo=self.memo, identity=self._fingerprint())
 
@@ -70,9 +84,8 @@ class Rows:
     def _fingerprint(self) -> str:
         if self.memo is None:
             return ""
-        arrays = (
-            b"" if part is None else part.tobytes() for part in (self.chosen, self.columns, self.design, self.effects)
-        )
+        parts = (self.chosen, self.columns, self.design, self.effects)
+        arrays = (b"" if part is None else part.tobytes() for part in parts)
         return hashlib.sha256(b"|".join([self.identity.encode(), self.transform.encode(), *arrays])).hexdigest()
 
     def with_transform(self, transform: str) -> "Rows":
@@ -99,9 +112,7 @@ class Rows:
         """As a float32 matrix on the device. The caller must not write to it."""
         if self.is_whole_source:
             whole = device.put(self.source)
-            if not self.checked and any(
-                device.map(lambda part: bool(device.xp.isinf(part).any()), _parts(device, whole))
-            ):
+            if not self.checked and _has_infinity(device, whole):
                 self._refuse_infinity(device, whole, self.chosen)
             return whole
         out = device.xp.empty(self.shape, np.float32)
@@ -112,10 +123,10 @@ class Rows:
             if effects is not None and self.design is not None:
                 out[block] -= device.put(self.design[block]) @ effects
 
-        device.map(fill, self._blocks(device))
+        device.map(fill, self._reads(device))
         return out
 
-    def _blocks(self, device: Device) -> list[slice]:
+    def _reads(self, device: Device) -> list[slice]:
         """A store is read in whole chunks, each once."""
         chunks = getattr(self.source, "chunks", None)
         if chunks is None:
@@ -129,15 +140,9 @@ class Rows:
             span = self.source[first:end]
         except Exception as error:  # A damaged chunk fails in its codec.
             raise InputError(f"rows {first:,} to {end:,} of the matrix cannot be read: {error}") from error
-        block = span if len(rows) == end - first else span[rows - first]
-        if (
-            getattr(self.source, "mode", None) == "r"
-            and isinstance(self.source, np.memmap)
-            and hasattr(mmap, "MADV_DONTNEED")
-        ):
-            block = np.array(block)  # Copy and let go, or every page that was read would stay resident.
-            self.source._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
-        return block
+        if isinstance(self.source, np.memmap) and self.source.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+            return _copied_from_map(self.source, rows)
+        return span if len(rows) == end - first else span[rows - first]
 
     def _prepare(self, device: Device, rows: np.ndarray) -> Array:
         with np.errstate(over="ignore"):
@@ -157,9 +162,19 @@ class Rows:
         raise InputError(f"the value for sample {sample!r}, feature {feature!r}, is infinite or too large for float32")
 
 
-def _parts(device: Device, matrix: Array) -> list[Array]:
+def _copied_from_map(source: np.memmap, rows: np.ndarray) -> np.ndarray:
+    """Let go after each stretch of the file, or every page that was read would stay resident."""
+    out = np.empty((len(rows), source.shape[1]), source.dtype)
+    for columns in slices(source.shape[1], max(1, _MAPPED_BYTES // abs(source.strides[1]))):
+        out[:, columns] = source[rows, columns]
+        source._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
+    return out
+
+
+def _has_infinity(device: Device, matrix: Array) -> bool:
     lines = matrix.T if matrix.flags.f_contiguous else matrix
-    return [lines[block] for block in device.blocks(len(lines), 4 * lines.shape[1])]
+    blocks = device.blocks(len(lines), 4 * lines.shape[1])
+    return any(device.map(lambda block: bool(device.xp.isinf(lines[block]).any()), blocks))
 
 
 def finite_values(device: Device, values: Array) -> Array:

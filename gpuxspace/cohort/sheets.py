@@ -109,11 +109,8 @@ def with_numbers(sheet: pd.DataFrame, id_column: str | None) -> pd.DataFrame:
     sheet = sheet.copy()
     for name, column in sheet.items():
         distinct = column.dropna().unique()
-        if (
-            name != id_column
-            and len(distinct)
-            and all(isinstance(cell, str) and _PLAIN.fullmatch(cell) for cell in distinct)
-        ):
+        are_plain = all(isinstance(cell, str) and _PLAIN.fullmatch(cell) for cell in distinct)
+        if name != id_column and len(distinct) and are_plain:
             numbers = pd.to_numeric(column.astype(object))
             sheet[name] = numbers if numbers.nunique() == len(distinct) else column
     return sheet

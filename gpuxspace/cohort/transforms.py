@@ -21,9 +21,8 @@ def look_like_counts(shape: tuple[int, int], take: Callable[[np.ndarray], Array]
         return False
     # Runs of adjacent rows, since a store is read a chunk at a time.
     starts = np.linspace(0, max(n_samples - _RUN, 0), _RUNS).astype(int)
-    runs = np.array_split(
-        np.unique(np.minimum(starts[:, None] + np.arange(_RUN), n_samples - 1)), min(_RUNS, n_samples)
-    )
+    rows = np.unique(np.minimum(starts[:, None] + np.arange(_RUN), n_samples - 1))
+    runs = np.array_split(rows, min(_RUNS, n_samples))
     sample = np.nan_to_num(np.concatenate([to_host(take(run)) for run in runs]), posinf=0)
     # Logged values, z-scores, ordinal scores and 8-bit pixels stay small.
     if sample.min() < 0 or sample.max() < 1000 or np.median(sample.sum(axis=1, dtype=np.float64)) < 1e4:

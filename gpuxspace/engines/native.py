@@ -1,9 +1,9 @@
 """The native engine, which also defines what an engine does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,11 @@ from gpuxspace.trees.boosting import boost
 from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.forest import Grove, Growth, Model, grow_trees, joined
 from gpuxspace.trees.treeshap import Shap, tree_shap
+
+MODELS = ("forest", "xgboost")
+
+Result = TypeVar("Result")
+Task = Callable[[Any, "Engine", Any], Result]
 
 _PIECE_VALUES = 1 << 24
 
@@ -49,10 +54,23 @@ class Engine:
         self.workers = workers or Workers(device)
         self.clock = Clock(device)
 
-    @property
-    def blueprint(self) -> tuple[type["Engine"], str]:
-        """What `quiet_engine` needs, here or in another process."""
-        return type(self), self.model
+    @classmethod
+    def quiet(cls, device: Device, model: str = "forest") -> Self:
+        """An engine for one piece of a larger stage, which neither times nor announces it."""
+        engine = cls(device, model)
+        engine.clock.quiet = True
+        return engine
+
+    def map(self, task: Task[Result], shared: Any, pieces: Iterable[Any], *, small: bool = False) -> Iterator[Result]:
+        """Call `task(shared, engine, piece)` among the workers, each with a quiet engine like this one."""
+        return self.workers.map(_with_engine, (type(self), self.model, task, shared), pieces, small=small)
+
+    def map_rows(self, task: Task[Result], shared: Any, rows: Rows) -> list[Result]:
+        """The same, for each block of rows as a matrix on the device."""
+        blocks = map(rows.subset, rows.blocks())
+        return list(
+            self.map(_with_values, (task, shared), map(Rows.portable, blocks) if self.workers.remote else blocks)
+        )
 
     def fit(self, rows: Rows, is_case: np.ndarray, growth: Growth) -> Model:
         if self.model == "xgboost":
@@ -75,22 +93,25 @@ class Engine:
             return joined(list(workers.map(_grow_share, shared, shares)), rows.shape[1])
 
     def explain(self, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
+        """TreeSHAP of some rows, as a timed stage that the workers share."""
         with self.clock.stage("treeshap", self.explainer):
             if not self.workers.remote:
-                return self.shap(ensemble, values, rows)
+                return self.shap_on(self.device, ensemble, values, rows)
             columns = ensemble.used_features()
             given = columns if len(columns) else np.array([0])
             size = max(32, min(math.ceil(len(rows) / self.workers.count), _PIECE_VALUES // len(given)))
             blocks, on_device = slices(len(rows), size), self.device.put(given)
             pieces = (to_host(values[self.device.put(rows[block])[:, None], on_device]) for block in blocks)
             out = self.device.xp.empty((len(rows), len(columns)), np.float32)
-            explained = self.workers.map(_explain_piece, (self.blueprint, ensemble.restricted_to(given)), pieces)
-            for block, part in zip(blocks, explained, strict=True):
+            for block, part in zip(
+                blocks, self.map(_explain_piece, ensemble.restricted_to(given), pieces), strict=True
+            ):
                 out[block] = self.device.put(part.values)
             return Shap(out, columns, part.base_value)
 
-    def shap(self, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
-        return self.shap_on(self.device, ensemble, values, rows)
+    def shap(self, ensemble: Ensemble, values: Array) -> Shap:
+        """TreeSHAP of every row, here."""
+        return self.shap_on(self.device, ensemble, values, np.arange(len(values)))
 
     def cluster(self, space: Space, ks: Sequence[int], method: str) -> dict[int, np.ndarray]:
         with self.clock.stage("clustering"):
@@ -124,11 +145,14 @@ class Engine:
         return indices.silhouette(space, labels)
 
 
-def quiet_engine(device: Device, blueprint: tuple[type[Engine], str]) -> Engine:
-    """An engine for one piece of a larger stage."""
-    engine = blueprint[0](device, blueprint[1])
-    engine.clock.quiet = True
-    return engine
+def _with_engine(device: Device, order: tuple[type[Engine], str, Task[Result], Any], piece: Any) -> Result:
+    kind, model, task, shared = order
+    return task(shared, kind.quiet(device, model), piece)
+
+
+def _with_values(order: tuple[Task[Result], Any], engine: Engine, rows: Rows) -> Result:
+    task, shared = order
+    return task(shared, engine, rows.values(engine.device))
 
 
 def _grow_share(device: Device, shared: tuple[Bins, np.ndarray, Growth], which: slice) -> Grove:
@@ -136,6 +160,6 @@ def _grow_share(device: Device, shared: tuple[Bins, np.ndarray, Growth], which: 
     return grow_trees(device, Bins(*map(device.put, bins)), is_case, growth, which)
 
 
-def _explain_piece(device: Device, shared: tuple[Any, Ensemble], values: np.ndarray) -> Shap:
-    explained = quiet_engine(device, shared[0]).shap(shared[1], device.put(values), np.arange(len(values)))
+def _explain_piece(ensemble: Ensemble, engine: Engine, values: np.ndarray) -> Shap:
+    explained = engine.shap(ensemble, engine.device.put(values))
     return explained._replace(values=to_host(explained.values))

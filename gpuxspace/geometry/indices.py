@@ -32,10 +32,9 @@ def centroid_indices(space: Space, labels: np.ndarray) -> tuple[float, float]:
     device, xp, sizes = space.device, space.device.xp, np.bincount(labels)
     members, on_device, k = _one_hot(space, labels), device.put(labels), len(sizes)
     blocks = device.blocks(space.n, 16 * space.dimensions)
-    totals = device.map(
-        lambda rows: members[rows].T @ space.centred(rows=rows), device.blocks(space.n, space.dimensions)
-    )
-    centres = sum(total.astype(np.float64) for total in totals) / device.put(sizes)[:, None]
+    long_blocks = device.blocks(space.n, space.dimensions)
+    totals = device.sum(lambda rows: members[rows].T @ space.centred(rows=rows), long_blocks)
+    centres = totals / device.put(sizes)[:, None]
     rounded = centres.astype(np.float32)
 
     def squared_radii(rows: slice) -> Array:

@@ -36,9 +36,8 @@ def isomap(space: Space, neighbours: Neighbours, count: int = 2, n_neighbours: i
         sources = order
     squared = xp.empty((n, len(sources)), np.float32)
     teams = device.teams(-(-len(sources) // _SOURCES), 4 * n * _SOURCES)
-    device.launch(
-        _shortest_paths, teams, graph, order, sources, device.scratch((teams, n * _SOURCES), np.float32), squared
-    )
+    work = device.scratch((teams, n * _SOURCES), np.float32)
+    device.launch(_shortest_paths, teams, graph, order, sources, work, squared)
 
     among = squared[sources] if n > MAX_EXACT else squared
 
@@ -76,9 +75,8 @@ def _connected_graph(space: Space, candidates: Neighbours, n_neighbours: int) ->
 
 
 def _lengths(space: Space, first: Array, second: Array) -> Array:
-    halved = costs(
-        space.device, Centroids.of(space.device, space.points), first.astype(np.int64), second.astype(np.int64)
-    )
+    points = Centroids.of(space.device, space.points)
+    halved = costs(space.device, points, first.astype(np.int64), second.astype(np.int64))
     return space.device.xp.sqrt(2 * halved) * space.scale
 
 

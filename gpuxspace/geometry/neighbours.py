@@ -28,9 +28,8 @@ def nearest_neighbours(space: Space, count: int) -> Neighbours:
     found = Neighbours(xp.zeros((space.n, count), np.int32), xp.full((space.n, count), np.inf, np.float32))
 
     def search(rows: slice, tile: Array) -> None:
-        device.run(
-            _smallest, -(-len(tile) // _ROWS_PER_JOB), tile, rows.start, found.indices[rows], found.squared[rows]
-        )
+        count = -(-len(tile) // _ROWS_PER_JOB)
+        device.run(_smallest, count, tile, rows.start, found.indices[rows], found.squared[rows])
 
     space.map_distances(search)
     return found

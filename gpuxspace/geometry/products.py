@@ -17,14 +17,14 @@ _TILE_ROWS = 6  # by PAIR_WIDTH columns: the sums that stay in registers
 
 
 class _Steps(NamedTuple):
-    """A job is so many rows and columns of the product, and it adds `terms` terms to each at a time."""
+    """A job is so many rows and columns of the product, in whole tiles, and it adds `terms` terms to each at a time."""
 
     rows: int
     columns: int
     terms: int
 
 
-_LARGE_ON_THE_LEFT, _LARGE_ON_THE_RIGHT = _Steps(48, 1024, 2048), _Steps(1024, 1024, 16)
+_LARGE_ON_THE_LEFT, _LARGE_ON_THE_RIGHT = _Steps(8 * _TILE_ROWS, 1024, 2048), _Steps(16 * _TILE_ROWS, 1024, 16)
 
 
 def product(device: Device, matrix: Array, block: Array) -> Array:

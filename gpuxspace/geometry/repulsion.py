@@ -63,9 +63,8 @@ class GridRepulsion:
         cells, size = (position - low) / float32(self.spacing), 2 * self.nodes
         charge = xp.zeros(self.nodes**2, np.int32)
         # On the CPU, additions are atomic only within a team.
-        device.launch(
-            _deposit, 1 if device.name == "cpu" else device.teams(-(-n // _POINTS_PER_JOB)), cells, self.nodes, charge
-        )
+        teams = 1 if device.name == "cpu" else device.teams(-(-n // _POINTS_PER_JOB))
+        device.launch(_deposit, teams, cells, self.nodes, charge)
         density = charge.reshape(self.nodes, self.nodes).astype(np.float32) / float32(_CHARGE)
         spectrum = device.fft.fft(device.fft.rfft(density, size, axis=1), size, axis=0)
 

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 _DIRECT_DIMENSIONS = 3  # In an embedding, differences are as quick as products and keep small distances accurate.
 _GRAM_MIN_DIMENSIONS = 96  # With fewer, a product is quicker to compute than to fetch.
-_GRAM_MAX_POINTS = 16384
+GRAM_MAX_POINTS = 16384
 _CHUNK_COLUMNS = 2048
 _MIN_TILE_ROWS, _ONE_TILE = 64, 1024
 
@@ -32,7 +32,7 @@ class Space:
         self.device = device
         self.points = device.xp.ascontiguousarray(points)
         self.n, self.dimensions = points.shape
-        self.has_gram = self.dimensions >= _GRAM_MIN_DIMENSIONS and self.n <= max(_GRAM_MAX_POINTS, self.dimensions)
+        self.has_gram = self.dimensions >= _GRAM_MIN_DIMENSIONS and self.n <= max(GRAM_MAX_POINTS, self.dimensions)
         # A generous bound on the error of a squared distance, relative to the two points' squared norms.
         self.precision = (16 + 2 * math.sqrt(self.dimensions)) * 2.0**-23
         bands = -(-self.dimensions // _CHUNK_COLUMNS)

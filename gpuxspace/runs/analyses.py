@@ -82,9 +82,8 @@ def discover(
         findings, sample = find_subtypes(running, study, settings, sets)
     findings = findings._replace(summary=plain(findings.summary | provenance(running, settings)))
     cases = sample.rows.subset(sample.cases)
-    return Discovery(
-        findings, Source(cases, cohort.samples.iloc[cases.chosen], running.device.name, running.device.threads)
-    )
+    source = Source(cases, cohort.samples.iloc[cases.chosen], running.device.name, running.device.threads)
+    return Discovery(findings, source)
 
 
 def evaluate(
@@ -116,7 +115,7 @@ def evaluate(
     With `output`, the table, Figure 1 and a summary are written to that folder. The summary is also in `table.attrs`.
     """
     settings = Settings.checked(
-        recipe="paper", k=None, null_draws=0, trees=trees, linkage=linkage, seed=seed, engine=engine, model=model,
+        recipe="paper", null_draws=0, trees=trees, linkage=linkage, seed=seed, engine=engine, model=model,
         transform=transform,
     )  # fmt: skip
     design = Design(classes if label is None else label, case, control)

@@ -66,9 +66,8 @@ def read_archive(run: str | Path) -> Findings:
     given = Path(run).expanduser()
     path = given if given.is_file() else given / FILE_NAME
     if not path.is_file():
-        raise InputError(
-            f"{run} is not a run folder: it has no {FILE_NAME}" if given.exists() else f"{run}: no such folder"
-        )
+        fault = f" is not a run folder: it has no {FILE_NAME}" if given.exists() else ": no such folder"
+        raise InputError(f"{run}{fault}")
     try:
         with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as arrays:
             document = json.loads(arrays["document"].tobytes())
@@ -108,16 +107,13 @@ def _findings(document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Fin
         _gathered("classifier", _CLASSIFIERS[document["classifier"]], arrays),
     )
     _require_consistent(model)
-    tables = {
-        name: pd.DataFrame(
-            {
-                heading: arrays[f"table.{name}.{at}"] if text is None else text
-                for at, (heading, text) in enumerate(columns)
-            }
-        )
-        for name, columns in document["tables"].items()
-    }
+    tables = {name: _table(name, columns, arrays) for name, columns in document["tables"].items()}
     return Findings(document["summary"], tables, arrays["coordinates"], model)
+
+
+def _table(name: str, columns: list[Any], arrays: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    cells = (arrays[f"table.{name}.{at}"] if text is None else text for at, (_, text) in enumerate(columns))
+    return pd.DataFrame(dict(zip((heading for heading, _ in columns), cells, strict=True)))
 
 
 def _require_consistent(model: SubtypeModel) -> None:

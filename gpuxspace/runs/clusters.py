@@ -1,6 +1,7 @@
 """Choose the device and the workers, and start a Dask cluster if one is asked for."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -87,13 +88,12 @@ def _private_cluster(placement: Placement, device: Device) -> Any:
 
         count = whole_number("workers", placement.workers, 1)
         return LocalCluster(n_workers=count, resources=_cores(placement, device, count), **private)
+    visible = _gpu_names(placement.gpus, device.xp.cuda.runtime.getDeviceCount())
     try:
         from dask_cuda import LocalCUDACluster
     except ImportError as error:
         raise InputError('gpus needs dask-cuda; in the gpuxspace folder, run pip install ".[rapids]"') from error
-    visible = _gpu_list(placement.gpus)
-    count = len(visible) if visible else device.xp.cuda.runtime.getDeviceCount()
-    return LocalCUDACluster(CUDA_VISIBLE_DEVICES=visible, resources=_cores(placement, device, count), **private)
+    return LocalCUDACluster(CUDA_VISIBLE_DEVICES=visible, resources=_cores(placement, device, len(visible)), **private)
 
 
 def _cores(placement: Placement, device: Device, workers: int) -> dict[str, int]:
@@ -101,8 +101,13 @@ def _cores(placement: Placement, device: Device, workers: int) -> dict[str, int]
     return {"cores": placement.threads or max(1, device.threads // workers)}
 
 
-def _gpu_list(gpus: Any) -> list[int] | None:
+def _gpu_names(gpus: Any, count: int) -> list[str]:
+    """The user counts among the GPUs that this process may see, such as a scheduler's share; dask-cuda among all."""
     text = ",".join(map(str, gpus)) if isinstance(gpus, list | tuple) else str(gpus).replace(" ", "")
     if text != "all" and not re.fullmatch(r"\d+(,\d+)*", text):
         raise InputError(f"gpus must be 'all' or a list such as 0,1, not {gpus!r}")
-    return None if text == "all" else list(dict.fromkeys(map(int, text.split(","))))
+    chosen = range(count) if text == "all" else dict.fromkeys(map(int, text.split(",")))
+    if max(chosen) >= count:
+        raise InputError(f"there is no GPU {max(chosen)}: CUDA sees {count}, numbered from 0")
+    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [allowed.split(",")[number].strip() if allowed else str(number) for number in chosen]

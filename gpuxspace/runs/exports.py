@@ -29,12 +29,9 @@ def write_text(cohort: Cohort, folder: Path) -> None:
     def compressed(rows: slice) -> bytes:
         block = cohort.values[rows]
         cells = pa.array(block.round(3).ravel()).cast(pa.string())
-        lines = pyarrow.compute.binary_join(
-            pa.ListArray.from_arrays(np.arange(len(block) + 1) * block.shape[1], cells), "\t"
-        )
-        text = "".join(
-            f"{name}\t{line}\n" for name, line in zip(cohort.sample_ids[rows], lines.to_pylist(), strict=True)
-        )
+        by_row = pa.ListArray.from_arrays(np.arange(len(block) + 1) * block.shape[1], cells)
+        lines = pyarrow.compute.binary_join(by_row, "\t").to_pylist()
+        text = "".join(f"{name}\t{line}\n" for name, line in zip(cohort.sample_ids[rows], lines, strict=True))
         return gzip.compress(text.encode(), 1, mtime=0)
 
     device, blocks = select("cpu"), slices(len(cohort.values), max(1, _BLOCK_VALUES // cohort.values.shape[1]))
@@ -54,7 +51,6 @@ def check_store_target(path: Path, overwrite: bool) -> None:
 def write_zarr(cohort: Cohort, path: Path, overwrite: bool, transform: str = "auto") -> None:
     """Counts are stored as counts, so that a run on the store is the same as a run on the file."""
     check_store_target(path, overwrite)
-    rows = Rows(cohort.values, np.arange(len(cohort.sample_ids)), cohort.sample_ids, cohort.feature_names)
-    rows, device = rows.with_transform("none" if transform == "auto" else transform), select("cpu")
+    rows, device = Rows.of(cohort).with_transform("none" if transform == "auto" else transform), select("cpu")
     with new_folder(path, overwrite, _STORE_CONTENTS) as fresh:
         write_store(cohort, fresh, lambda block: rows.subset(block).values(device))

@@ -1,6 +1,7 @@
 """Draw each figure from its table alone, so that figures/NAME.tsv holds all of its numbers."""
 
 import io
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +14,11 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, then Paul Tol's; both sets stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#000000")
-GREY = "#8a8f98"
+_GREY = "#8a8f98"
+SPACES = ("feature", "explanation")
 REDUCTION_NAMES = {"pca": "PCA", "isomap": "Isomap", "tsne": "t-SNE"}
 
+_PALE = "#d3d6db"
 _MAX_PANELS = 12
 _STYLE: Any = {
     "font.size": 9,
@@ -73,7 +76,7 @@ def _short(name: object, limit: int = 22) -> str:
 
 def roc(table: pd.DataFrame) -> Figure:
     figure, (axes,) = _canvas(3.3, 3.0)
-    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
+    axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.8, linestyle="--")
     axes.plot(table["false_positive_rate"], table["true_positive_rate"], color=colour(0), linewidth=2)
     axes.set(
         xlabel="Share of controls called cases", ylabel="Share of cases found", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1]
@@ -84,7 +87,7 @@ def roc(table: pd.DataFrame) -> Figure:
 def evidence(table: pd.DataFrame) -> Figure:
     figure, (axes,) = _canvas(4.4, 3.0, top=0.35)
     if "null_mean" in table:
-        axes.vlines(table["k"], table["null_min"], table["null_max"], color="#d3d6db", linewidth=9, label="null: range")
+        axes.vlines(table["k"], table["null_min"], table["null_max"], color=_PALE, linewidth=9, label="null: range")
         axes.plot(table["k"], table["null_mean"], "_", color="#555555", markersize=9, label="null: mean")
     axes.plot(table["k"], table["observed"], "o-", color=colour(0), label="the cases")
     axes.set(xlabel="Number of clusters", ylabel="Silhouette", xticks=table["k"][:: 1 + len(table) // 12])
@@ -97,7 +100,7 @@ def stability(table: pd.DataFrame) -> Figure:
     figure, (axes,) = _canvas(4.4, 3.0)
     spread = np.random.default_rng(0).uniform(-0.18, 0.18, len(table))
     means = table.groupby("subtype")["jaccard"].mean()
-    axes.axhline(0.75, color=GREY, linewidth=0.8, linestyle="--")
+    axes.axhline(0.75, color=_GREY, linewidth=0.8, linestyle="--")
     axes.scatter(
         table["subtype"] + spread, table["jaccard"], 14, list(map(colour, table["subtype"])), alpha=0.7, linewidths=0
     )
@@ -113,53 +116,24 @@ def stability(table: pd.DataFrame) -> Figure:
 
 def spaces(table: pd.DataFrame, by: str = "subtype", reductions: Sequence[str] = ("pca", "tsne")) -> Figure:
     """Feature space beside explanation space, with a row for each embedding."""
-    classes = table[by].unique() if by == "class" else np.unique(table[by])
-    classes = sorted(classes)
-    names = [_short(name, 36) if by == "class" else f"Subtype {name}" for name in classes]
+    codes, classes = pd.factorize(table[by], sort=True)
+    names = [_short(name, 36) if by == "class" else f"Subtype {name}" for name in classes[: 2 * _MAX_PANELS]]
     across = max(1, min(6, 84 // (6 + max(map(len, names)))))
-    legend = 0.15 + 0.2 * -(-min(len(classes), 2 * _MAX_PANELS) // across)
-    figure, panels = _canvas(
-        7.6,
-        3.2 * len(reductions) + legend + 0.3,
-        len(reductions),
-        2,
-        left=0.15,
-        bottom=legend,
-        top=0.3,
-        wspace=0.04,
-        hspace=0.12,
-    )
-    codes = pd.Index(classes).get_indexer(table[by])
-    size = float(np.clip(9000 / len(table), 1.5, 22))
-    for axes, (reduction, space) in zip(
-        panels, ((r, s) for r in reductions for s in ("feature", "explanation")), strict=True
-    ):
+    legend = 0.15 + 0.2 * -(-len(names) // across)
+    margins = {"left": 0.15, "bottom": legend, "top": 0.3, "wspace": 0.04, "hspace": 0.12}
+    figure, panels = _canvas(7.6, 3.2 * len(reductions) + legend + 0.3, len(reductions), 2, **margins)
+    size = float(np.clip(9000 / len(table), 1.5, 22)) ** 0.5
+    dots = {"markersize": size, "markeredgewidth": 0, "alpha": 0.8, "rasterized": len(table) > 5000}
+    layers = 1 if len(table) < 500 else 4  # Interleaved, so that no class is drawn over all the others.
+    for axes, (reduction, space) in zip(panels, itertools.product(reductions, SPACES), strict=True):
         x, y = (table[f"{space}_{reduction}_{axis}"].to_numpy() for axis in (1, 2))
-        # Interleaved layers, so that no class is drawn over all the others.
-        layers = 1 if len(table) < 500 else 4
-        for layer, code in ((layer, code) for layer in range(layers) for code in range(len(classes))):
+        for layer, code in itertools.product(range(layers), range(len(classes))):
             own = np.flatnonzero(codes == code)[layer::layers]
-            axes.plot(
-                x[own],
-                y[own],
-                "o",
-                color=colour(code),
-                markersize=size**0.5,
-                markeredgewidth=0,
-                alpha=0.8,
-                rasterized=len(table) > 5000,
-            )
+            axes.plot(x[own], y[own], "o", color=colour(code), **dots)
         axes.set(title=f"{space.capitalize()} space, {REDUCTION_NAMES[reduction]}", xticks=[], yticks=[])
-        axes.spines[:].set(visible=True, color="#d3d6db")
-    shown = min(len(classes), 2 * _MAX_PANELS)
-    figure.legend(
-        panels[0].lines[:shown],
-        names[:shown],
-        loc="lower center",
-        ncols=across,
-        markerscale=6 / size**0.5,
-        handletextpad=0.1,
-    )
+        axes.spines[:].set(visible=True, color=_PALE)
+    handles = panels[0].lines[: len(names)]
+    figure.legend(handles, names, loc="lower center", ncols=across, markerscale=6 / size, handletextpad=0.1)
     return figure
 
 
@@ -170,26 +144,12 @@ def heatmap(table: pd.DataFrame) -> Figure:
     limit = float(np.quantile(np.abs(values), 0.99)) or 1.0
     image = axes.imshow(values, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
     _label_rows(axes, table.columns[2:], 7)
+    strip = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+    low, middle, high = 1 + np.array([0.03, 0.13, 0.25]) / height
     for subtype, own in table.groupby("subtype").groups.items():
-        strip = {"transform": axes.get_xaxis_transform(), "clip_on": False}
-        axes.fill_between(
-            [own[0] - 0.5, own[-1] + 0.5],
-            1 + 0.03 / height,
-            1 + 0.25 / height,
-            color=colour(subtype),
-            linewidth=0,
-            **strip,
-        )
-        axes.text(
-            (own[0] + own[-1]) / 2,
-            1 + 0.13 / height,
-            subtype,
-            ha="center",
-            va="center",
-            color="white",
-            weight="bold",
-            **strip,
-        )
+        ends = np.array([own[0] - 0.5, own[-1] + 0.5])
+        axes.fill_between(ends, low, high, color=colour(subtype), linewidth=0, **strip)
+        axes.text(ends.mean(), middle, subtype, ha="center", va="center", color="white", weight="bold", **strip)
     axes.set(xticks=[])
     axes.spines[:].set_visible(False)
     bar = figure.colorbar(image, figure.add_axes((0.885, 0.3, 0.015, 0.4)), ticks=[-limit, 0, limit], format="%.1g")
@@ -214,17 +174,8 @@ def _bars(
     columns = min(columns, len(groups))
     rows, panel = -(-len(groups) // columns), 7.6 / max(columns, 2) - names_width - 0.1
     width, gap = columns * (panel + names_width + 0.1), (names_width + 0.1) / panel
-    figure, panels = _canvas(
-        width,
-        rows * (0.16 * count + 0.8),
-        rows,
-        columns,
-        left=names_width,
-        right=0.1,
-        top=0.3,
-        wspace=gap,
-        hspace=5 / count,
-    )
+    margins = {"left": names_width, "right": 0.1, "top": 0.3, "wspace": gap, "hspace": 5 / count}
+    figure, panels = _canvas(width, rows * (0.16 * count + 0.8), rows, columns, **margins)
     for axes, (subtype, own) in zip(panels, groups, strict=False):
         top = own.head(count)
         axes.hlines(range(len(top)), 0, top[value], color=colour(subtype), linewidth=7)

@@ -77,9 +77,8 @@ def _staging(parent: Path, target: Path) -> Iterator[Path]:
 
 
 def _clear(staging: Path, target: Path) -> None:
-    if (
-        (staging / "old").is_dir() and (staging / "new").is_dir() and not target.exists()
-    ):  # Stopped between two renames.
+    between_renames = (staging / "old").is_dir() and (staging / "new").is_dir()
+    if between_renames and not target.exists():
         (staging / "old").rename(target)
     shutil.rmtree(staging, ignore_errors=True)
 

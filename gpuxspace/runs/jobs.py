@@ -19,6 +19,11 @@ SUMMARY_NAME = "summary.tsv"
 
 _PATHS = ("matrix", "samples", "gene_sets")
 _LISTS = ("case", "control", "covariate", "adjust", "survival", "k")
+_KINDS: dict[str, Any] = {  # Any other is text.
+    **dict.fromkeys(("null_draws", "trees", "seed", "threads"), int),
+    **dict.fromkeys(("case", "control"), str | int | float),
+    "k": str | int,
+}
 _DEFAULTS = {
     name: parameter.default
     for name, parameter in inspect.signature(discover).parameters.items()
@@ -56,12 +61,8 @@ def read_jobs(source: str | Path, defaults: dict[str, Any]) -> list[Job]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     entries = document.get("job")
-    if (
-        set(document) != {"job"}
-        or not isinstance(entries, list)
-        or not all(isinstance(entry, dict) for entry in entries)
-        or not entries
-    ):
+    are_tables = isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)
+    if set(document) != {"job"} or not entries or not are_tables:
         raise InputError(f"{path} must hold one [[job]] table for each run, and nothing else")
     jobs: dict[str, Job] = {}
     for number, entry in enumerate(entries, 1):
@@ -81,25 +82,15 @@ def _job(entry: dict[str, Any], defaults: dict[str, Any], folder: Path) -> Job:
         raise InputError(f"it lacks {listing(lacking)}")
     for key, value in entry.items():
         items = value if key in _LISTS and isinstance(value, list) else [value]
-        kinds = (
-            (str, int, float)
-            if key in ("case", "control")
-            else (str, int)
-            if key == "k"
-            else int
-            if key in ("null_draws", "trees", "seed", "threads")
-            else str
-        )
-        if not all(isinstance(item, kinds) for item in items):
+        if not all(isinstance(item, _KINDS.get(key, str)) for item in items):
             raise InputError(f"{key} cannot be {value!r}")
     options = _DEFAULTS | defaults | entry
     name = options.pop("name")
     if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}", name) or name.casefold() == SUMMARY_NAME:
         raise InputError(f"the name {name!r} cannot be a folder's")
     options |= {key: str(folder / Path(options[key]).expanduser()) for key in _PATHS if options[key]}
-    return Job(
-        name, options, Settings.checked(**{key: options[key] for key in inspect.signature(Settings.checked).parameters})
-    )
+    settings = Settings.checked(**{key: options[key] for key in inspect.signature(Settings.checked).parameters})
+    return Job(name, options, settings)
 
 
 def _digest(path: Path) -> str:

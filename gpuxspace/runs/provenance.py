@@ -12,18 +12,9 @@ from gpuxspace.subtypes.settings import Settings
 SUMMARY_VERSION = 1
 
 _LIBRARIES = (
-    "numpy",
-    "numba",
-    "scipy",
-    "pandas",
-    "sklearn",
-    "xgboost",
-    "cupy",
-    "numba_cuda",
-    "cuml",
-    "distributed",
+    "numpy", "numba", "scipy", "pandas", "sklearn", "xgboost", "cupy", "numba_cuda", "cuml", "distributed",
     "statsmodels",
-)
+)  # fmt: skip
 
 
 def provenance(engine: Engine, settings: Settings) -> dict[str, Any]:

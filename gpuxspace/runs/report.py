@@ -1,13 +1,14 @@
 """`report.html`: one file that needs no network and runs no script."""
 
 import base64
+import itertools
 from typing import Any
 
 import jinja2
 import numpy as np
 import pandas as pd
 
-from gpuxspace.runs.figures import REDUCTION_NAMES, Picture, colour
+from gpuxspace.runs.figures import REDUCTION_NAMES, SPACES, Picture, colour
 from gpuxspace.subtypes.refits import FOLDS, ROUNDS
 
 CITATION = (
@@ -35,21 +36,15 @@ def render(
 
 
 def _number(value: float | None, style: str = ".2f") -> str:
-    return (
-        "–"
-        if value is None or value != value
-        else format(value, style).replace("-", "−", 1)
-        if value < 0
-        else format(value, style)
-    )
+    if value is None or value != value:
+        return "–"
+    return ("−" if value < 0 else "") + format(abs(value), style)
 
 
 def _panels(table: pd.DataFrame) -> list[dict[str, Any]]:
     """The scatter plots, as circles that the browser can name on hover."""
     panels = []
-    for reduction, space in (
-        (reduction, space) for reduction in ("pca", "tsne") for space in ("feature", "explanation")
-    ):
+    for reduction, space in itertools.product(("pca", "tsne"), SPACES):
         plane = table[[f"{space}_{reduction}_1", f"{space}_{reduction}_2"]].to_numpy(np.float64)
         extent = np.ptp(plane, axis=0)
         unit = (plane - plane.min(axis=0) + (extent == 0) / 2) / np.where(extent > 0, extent, 1)

@@ -12,7 +12,8 @@ from gpuxspace.cohort.reading import read_new_samples
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.cohort.stores import storable
 from gpuxspace.device.devices import Device, select, to_host
-from gpuxspace.engines.native import Engine, View, quiet_engine
+from gpuxspace.engines.clock import Clock
+from gpuxspace.engines.native import Engine, View
 from gpuxspace.errors import InputError
 from gpuxspace.runs import archive
 from gpuxspace.runs.clusters import Placement, open_engine
@@ -91,13 +92,10 @@ class Discovery:
         def matches(names: np.ndarray) -> int:
             return int((match_features(model.feature_names, names) >= 0).sum())
 
-        new = (
-            cohort
-            if isinstance(cohort, Cohort)
-            else read_new_samples(cohort, samples, samples_in, threads, model.feature_names, matches)
-        )
+        if not isinstance(cohort, Cohort):
+            cohort = read_new_samples(cohort, samples, samples_in, threads, model.feature_names, matches)
         with open_engine(Placement(device, threads, workers, gpus, scheduler, client)) as engine:
-            return assign(engine, model, new, transform)
+            return assign(engine, model, cohort, transform)
 
     def to_shap(self) -> Any:
         """The cases' explanations as a `shap.Explanation`."""
@@ -110,11 +108,7 @@ class Discovery:
         """
         import anndata
 
-        calls, engine, names = (
-            self.subtypes().set_index("sample_id"),
-            self._engine(),
-            self._findings.model.feature_names,
-        )
+        calls, engine = self.subtypes().set_index("sample_id"), self._engine()
         calls["subtype"] = pd.Categorical.from_codes(self.labels, [str(subtype) for subtype in range(self.k)])
         matrices = {}
         if self._source is not None:
@@ -129,7 +123,7 @@ class Discovery:
         planes = {"X_pca": engine.pca(view), "X_tsne": engine.tsne(view, self.summary["settings"]["seed"])}
         return anndata.AnnData(
             obs=storable(calls),
-            var=pd.DataFrame(index=pd.Index(names, dtype=object)),
+            var=pd.DataFrame(index=pd.Index(self._findings.model.feature_names, dtype=object)),
             obsm={"X_gpuxspace": points.copy(), **{name: to_host(plane) for name, plane in planes.items()}},
             uns={"gpuxspace": {"verdict": self.verdict, "k": self.k}},
             **matrices,
@@ -141,7 +135,7 @@ class Discovery:
         from gpuxspace.runs.report import render
 
         target, start = check_target(folder, overwrite), time.perf_counter()
-        with Engine(Device(1)).clock.stage("report"), new_folder(folder, overwrite, CONTENTS) as fresh:
+        with Clock(Device(1)).stage("report"), new_folder(folder, overwrite, CONTENTS) as fresh:
             tables = self._tables()
             pictures = draw_all(tables)
             (fresh / "figures").mkdir()
@@ -159,7 +153,7 @@ class Discovery:
 
     def _engine(self) -> Engine:
         device = select() if self._source is None else select(self._source.device, self._source.threads)
-        return quiet_engine(device, (Engine, "forest"))
+        return Engine.quiet(device)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         """The pictures' tables cost more than a small run does, so they wait until someone looks."""
@@ -174,7 +168,7 @@ class Discovery:
             raise InputError("a saved run does not hold its cohort's values, so they cannot be explained again")
         engine, model = self._engine(), self._findings.model
         values = self._source.cases.values(engine.device)
-        shap = engine.shap(model.encoder.ensemble, values, np.arange(len(values)))
+        shap = engine.shap(model.encoder.ensemble, values)
         return Explanations(to_host(shap.values), shap.columns, shap.base_value, to_host(values), model.feature_names)
 
 

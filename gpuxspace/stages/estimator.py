@@ -13,13 +13,15 @@ from gpuxspace.cohort.rows import Rows, finite_values
 from gpuxspace.device.devices import like, on_gpu, select, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.engines.library import ENGINES
-from gpuxspace.engines.native import Engine, quiet_engine
+from gpuxspace.engines.native import MODELS, Engine
 from gpuxspace.errors import InputError, listing, require_choice
 from gpuxspace.subtypes.settings import whole_number
 from gpuxspace.subtypes.signal import auroc
 from gpuxspace.trees.contribs import to_booster
 from gpuxspace.trees.forest import Growth
 from gpuxspace.trees.treeshap import tree_shap
+
+_NO_ROWS = np.empty((0, 0), np.float32)
 
 
 class ExplanationSpace(TransformerMixin, BaseEstimator):
@@ -54,9 +56,7 @@ class ExplanationSpace(TransformerMixin, BaseEstimator):
         growth = Growth(trees, whole_number("seed", self.seed, 0), min_leaf)
         fitted = engine.fit(Rows(values, diagnosis.rows).loaded(engine.device), diagnosis.is_case, growth)
         self.ensemble_, self.columns_ = fitted.ensemble, fitted.ensemble.used_features()
-        self.base_value_ = tree_shap(
-            engine.device.host, fitted.ensemble, np.empty((0, 0), np.float32), np.arange(0)
-        ).base_value
+        self.base_value_ = tree_shap(engine.device.host, fitted.ensemble, _NO_ROWS, np.arange(0)).base_value
         if (scores := fitted.out_of_bag) is not None:
             known = ~np.isnan(scores)
             self.oob_decision_function_ = np.full(len(values), np.nan)
@@ -68,7 +68,7 @@ class ExplanationSpace(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
         engine, values = self._engine(), self._validated(X, reset=False)
-        shap = engine.shap(self.ensemble_, finite_values(engine.device, values), np.arange(len(values)))
+        shap = engine.shap(self.ensemble_, finite_values(engine.device, values))
         return like(values, shap.values, engine.device)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -79,9 +79,8 @@ class ExplanationSpace(TransformerMixin, BaseEstimator):
         """The model as an `xgboost.Booster` over all of `X`'s columns. It predicts what the explanations add up to."""
         check_is_fitted(self)
         booster = to_booster(self.ensemble_)
-        if (names := getattr(self, "feature_names_in_", None)) is not None and not set("[]<").intersection(
-            "".join(names)
-        ):
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and set("[]<").isdisjoint("".join(names)):  # xgboost refuses names with these.
             booster.feature_names = list(names)
         return booster
 
@@ -94,8 +93,8 @@ class ExplanationSpace(TransformerMixin, BaseEstimator):
 
     def _engine(self) -> Engine:
         require_choice("engine", self.engine, ENGINES)
-        require_choice("model", self.model, ("forest", "xgboost"))
-        return quiet_engine(select(self.device, self.threads), (ENGINES[self.engine], self.model))
+        require_choice("model", self.model, MODELS)
+        return ENGINES[self.engine].quiet(select(self.device, self.threads), self.model)
 
     def _validated(self, X: Any, *, reset: bool) -> Array:
         X = X.to_df() if is_anndata(X) else X

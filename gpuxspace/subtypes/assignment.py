@@ -2,7 +2,8 @@
 
 import logging
 from collections import defaultdict
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,10 @@ from gpuxspace.cohort.moments import Scaler
 from gpuxspace.cohort.rows import ABSENT, Rows
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
-from gpuxspace.engines.native import Engine, quiet_engine
+from gpuxspace.engines.native import Engine
 from gpuxspace.errors import InputError, listing
 from gpuxspace.geometry.products import product
-from gpuxspace.subtypes.encoder import Classifier, Encoder, Fit, row_blocks
+from gpuxspace.subtypes.encoder import Classifier, Encoder, Fit
 from gpuxspace.subtypes.gene_sets import base_name
 from gpuxspace.subtypes.study import Study
 
@@ -25,7 +26,8 @@ MIN_COVERAGE = 0.8
 
 _FAR = 10.0  # standard deviations
 _REFERENCE_CASES = 500
-_MARGIN = 2.0
+_MARGIN, _PROBABILITY_MARGIN = 2.0, 0.02
+_RARE = 0.002
 _COHORT = 3  # From this many samples, a majority that is out of range is the cohort's fault, not each sample's.
 
 log = logging.getLogger("gpuxspace")
@@ -59,16 +61,13 @@ def freeze(device: Device, study: Study, fit: Fit, classifier: Classifier, p_cas
     importance[fit.shap.columns] = to_host(device.xp.abs(fit.shap.values[::step]).sum(axis=0))
     importance = _shares(importance)
     spread, weighted, present = _spreads(device, fit.values[device.put(cases[::step])], fit.encoder.scaler, importance)
+    least_like_a_case = min(np.quantile(p_case, _RARE, method="lower"), np.quantile(fit.encoded.p_case, _RARE))
     envelope = Envelope(
-        float(spread.min()) / _MARGIN**2,
-        float(spread.max()) * _MARGIN,
-        float(weighted.max()) * _MARGIN,
-        float(present.min()) / _MARGIN,
-        min(
-            0.5,
-            float(np.quantile(p_case, 0.002, method="lower")) - 0.02,
-            float(np.quantile(fit.encoded.p_case, 0.002)) - 0.02,
-        ),
+        spread_low=float(spread.min()) / _MARGIN**2,
+        spread_high=float(spread.max()) * _MARGIN,
+        weighted_high=float(weighted.max()) * _MARGIN,
+        present_low=float(present.min()) / _MARGIN,
+        p_case_low=min(0.5, float(least_like_a_case) - _PROBABILITY_MARGIN),
     )
     rows = study.sample.rows
     return SubtypeModel(
@@ -114,18 +113,11 @@ def assign(engine: Engine, model: SubtypeModel, cohort: Cohort, transform: str =
     columns = match_features(model.feature_names, cohort.feature_names)
     _require_coverage(model, columns)
     design = design_matrix(model.terms, [cohort.column(term.name) for term in model.terms]) if model.terms else None
-    rows = Rows(
-        cohort.values,
-        np.arange(len(cohort.sample_ids)),
-        cohort.sample_ids,
-        cohort.feature_names,
-        None if np.array_equal(columns, np.arange(len(cohort.feature_names))) else columns,
-        design=design,
-        effects=model.effects,
-    ).with_transform(model.transform if transform == "auto" else transform)
-    pieces = (piece.portable() if engine.workers.remote else piece for piece in map(rows.subset, row_blocks(rows)))
+    in_order = np.array_equal(columns, np.arange(len(cohort.feature_names)))
+    rows = replace(Rows.of(cohort), columns=None if in_order else columns, design=design, effects=model.effects)
+    rows = rows.with_transform(model.transform if transform == "auto" else transform)
     with engine.clock.stage("assign"):
-        results = np.hstack(list(engine.workers.map(_assign_piece, (engine.blueprint, model), pieces)))
+        results = np.hstack(engine.map_rows(_assign_block, model, rows))
     labels, confidence, p_case, spread, weighted, present = results
 
     limits = model.envelope
@@ -144,9 +136,8 @@ def assign(engine: Engine, model: SubtypeModel, cohort: Cohort, transform: str =
     return pd.DataFrame({"sample_id": cohort.sample_ids, **calls, "note": note})
 
 
-def _assign_piece(device: Device, shared: tuple[Any, SubtypeModel], piece: Rows) -> np.ndarray:
-    model, values = shared[1], piece.values(device)
-    encoded = model.encoder.encode(quiet_engine(device, shared[0]), values)
+def _assign_block(model: SubtypeModel, engine: Engine, values: Array) -> np.ndarray:
+    device, encoded = engine.device, model.encoder.encode(engine, values)
     spreads = _spreads(device, values, model.encoder.scaler, model.importance)
     return np.vstack([*model.classifier.classify(device, encoded.coordinates), encoded.p_case, spreads])
 

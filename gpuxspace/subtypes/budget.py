@@ -3,6 +3,8 @@
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, on_gpu
 from gpuxspace.device.memory import require_memory
+from gpuxspace.geometry import isomap
+from gpuxspace.geometry.space import GRAM_MAX_POINTS
 from gpuxspace.subtypes import refits
 from gpuxspace.subtypes.blend import rows_seen
 from gpuxspace.subtypes.paper import is_exact
@@ -10,7 +12,6 @@ from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.settings import Settings
 
 _OVERHEAD = 200 << 20
-_GRAM_POINTS = 16384
 
 
 def memory_needed(device: Device, sample: Sample, settings: Settings, *, evaluating: bool = False) -> int:
@@ -22,12 +23,12 @@ def memory_needed(device: Device, sample: Sample, settings: Settings, *, evaluat
     held = 0 if seen == n and _is_in_place(device, sample.rows) else 4 * seen * p
     nodes = settings.trees * (trained // 10 if paper else min(trained // 20, 1000))
     explanations = 4 * cases * min(p, nodes // 3 + 1)
-    gram = 4 * min(cases, max(_GRAM_POINTS, p)) ** 2
+    gram = 4 * min(cases, max(GRAM_MAX_POINTS, p)) ** 2
     stages = [
         trained * p * (1 if settings.engine == "native" else 2) + 1024 * p + 50 * nodes,
         2 * explanations + gram if paper else explanations + 4 * max(cases, seen - cases) * p + 2000 * p,
-        7 * cases * p + gram + 4 * min(cases, 25_000) ** 2 if evaluating else 0,
-        explanations + 18 * min(seen, refits.MAX_ROWS) * p if settings.null_draws else 0,
+        7 * cases * p + gram + 4 * min(cases, isomap.MAX_EXACT) ** 2 if evaluating else 0,
+        explanations + 18 * refits.rows_refitted((n, p)) * p if settings.null_draws else 0,
     ]
     return _OVERHEAD + held + max(stages) + 600 * n_cases
 

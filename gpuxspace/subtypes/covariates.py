@@ -9,6 +9,7 @@ import pandas as pd
 from gpuxspace.cohort.adjustment import as_keys, as_measurement, explained_share, quantile_codes
 
 _LEVELS_SHOWN = 30
+_QUARTILES = {"25%": "lower quartile", "50%": "median", "75%": "upper quartile"}
 
 
 def compare_covariate(column: pd.Series, labels: np.ndarray) -> dict[str, Any]:
@@ -31,11 +32,8 @@ def compare_covariate(column: pd.Series, labels: np.ndarray) -> dict[str, Any]:
         within = ((numbers[known] - groups.transform("mean")) ** 2).sum() / max(n - groups.ngroups, 1)
         total = numbers[known].var(ddof=1)
         effect = math.sqrt(max(0, 1 - within / total)) if total else 0.0
-        by_subtype = (
-            groups.describe()[["25%", "50%", "75%"]]
-            .set_axis(["lower quartile", "median", "upper quartile"], axis=1)
-            .T.to_dict()
-        )
+        quartiles = groups.describe()[list(_QUARTILES)]
+        by_subtype = quartiles.rename(columns=_QUARTILES).T.to_dict()
     by_subtype = {str(subtype): entry for subtype, entry in by_subtype.items()}
     return result | {"effect_size": effect, "explained": explained_share(labels, categories), "by_subtype": by_subtype}
 
@@ -44,6 +42,5 @@ def _cramers_v(table: np.ndarray) -> float:
     n, (rows, columns) = table.sum(), table.shape
     phi_squared = (table**2 / np.outer(table.sum(axis=1), table.sum(axis=0))).sum() - 1
     room = min(size - (size - 1) ** 2 / (n - 1) for size in (rows, columns)) - 1
-    return (
-        min(1.0, math.sqrt(max(0, phi_squared - (rows - 1) * (columns - 1) / (n - 1)) / room)) if room > 1e-9 else 0.0
-    )
+    excess = max(0, phi_squared - (rows - 1) * (columns - 1) / (n - 1))
+    return min(1.0, math.sqrt(excess / room)) if room > 1e-9 else 0.0

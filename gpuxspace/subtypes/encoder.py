@@ -1,24 +1,21 @@
 """The frozen map from a sample's values to the coordinates in which subtypes are told apart."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuxspace.cohort.moments import Scaler
 from gpuxspace.cohort.rows import Rows
-from gpuxspace.device.devices import Device, slices, to_host
+from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
-from gpuxspace.engines.native import Engine, quiet_engine
+from gpuxspace.engines.native import Engine
 from gpuxspace.geometry.mixture import Mixture, unit_rows
 from gpuxspace.geometry.products import product
 from gpuxspace.geometry.prototypes import Prototypes
+from gpuxspace.subtypes.background import Background
 from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.forest import Model
 from gpuxspace.trees.treeshap import Shap
-
-MAX_SCORE = 5.0  # standard deviations; one wild value cannot then make a direction of its own
-
-_BLOCK_VALUES = 1 << 24
 
 Classifier = Mixture | Prototypes
 
@@ -33,15 +30,12 @@ class Encoder(NamedTuple):
     log_odds: bool
     scaler: Scaler
     shap_axes: np.ndarray  # (used features, m) float32
-    feature_axes: (
-        np.ndarray
-    )  # (features, further views × m) float32, for standardised values; empty in the paper's recipe
+    feature_axes: np.ndarray  # (features, further views × m), for standardised values; empty in the paper's recipe
     origin: np.ndarray  # (views × m,) float32
 
     def encode(self, engine: Engine, values: Array) -> Encoded:
-        device, rows = engine.device, np.arange(len(values))
-        shap = engine.shap(self.ensemble, values, rows)
-        standardised = self.scaler.apply(device, values, rows, MAX_SCORE) if self.feature_axes.size else None
+        device, rows, shap = engine.device, np.arange(len(values)), engine.shap(self.ensemble, values)
+        standardised = self.scaler.apply(device, values, rows) if self.feature_axes.size else None
         return Encoded(self.place(self.project(device, shap.values, standardised)), self.probability(shap))
 
     def project(self, device: Device, explanations: Array, standardised: Array | None) -> np.ndarray:
@@ -61,21 +55,9 @@ class Encoder(NamedTuple):
 
     def encode_all(self, engine: Engine, rows: Rows) -> Encoded:
         """A block of rows at a time, so that neither the values nor their explanations are held whole."""
-        pieces = map(rows.subset, row_blocks(rows))
-        if engine.workers.remote:
-            pieces = map(Rows.portable, pieces)
         with engine.clock.stage("treeshap", engine.explainer):
-            parts = list(engine.workers.map(_encode_piece, (engine.blueprint, self), pieces))
+            parts = engine.map_rows(Encoder.encode, self, rows)
         return Encoded(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def row_blocks(rows: Rows) -> list[slice]:
-    n_rows, n_features = rows.shape
-    return slices(n_rows, min(1 << 13, max(64, _BLOCK_VALUES // max(n_features, rows.source.shape[1]))))
-
-
-def _encode_piece(device: Device, shared: tuple[Any, Encoder], piece: Rows) -> Encoded:
-    return shared[1].encode(quiet_engine(device, shared[0]), piece.values(device))
 
 
 class Partition(NamedTuple):
@@ -95,3 +77,4 @@ class Fit(NamedTuple):
     encoder: Encoder
     encoded: Encoded  # of every case
     partitions: dict[int, Partition]
+    background: Background | None = None

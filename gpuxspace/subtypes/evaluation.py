@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.moments import Scaler, class_moments
-from gpuxspace.device.devices import Device, to_host
-from gpuxspace.device.team import Array
+from gpuxspace.cohort.moments import imputed
+from gpuxspace.device.devices import to_host
 from gpuxspace.engines.native import Engine, View
 from gpuxspace.errors import InputError, listing
 from gpuxspace.geometry.hierarchy import cut
@@ -60,16 +59,6 @@ def _require_classes(names: list[str], sizes: np.ndarray) -> None:
         raise InputError(f"evaluate needs two or more --case classes to tell apart, but has only {listing(names)}")
     if lonely := [name for name, size in zip(names, sizes, strict=True) if size < 2]:
         raise InputError(f"the class {listing(lonely)} has only one sample; each --case class needs two")
-
-
-def imputed(device: Device, values: Array) -> Array:
-    """Distances need every value, so a missing one becomes its feature's mean, in place."""
-    moments = class_moments(device, values, np.zeros(len(values), int))
-    if (moments.count < len(values)).any():
-        means = device.put(Scaler.of(moments).mean)
-        for block in device.blocks(len(values), 4 * values.shape[1]):
-            values[block] = device.xp.where(device.xp.isnan(values[block]), means, values[block])
-    return values
 
 
 def _score_space(

@@ -29,8 +29,8 @@ def effect_size(one: Moments, other: Moments) -> np.ndarray:
 def _contrasts(moments: Moments, subtype: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The effect against the controls, the effect against the other cases, and the features from best to worst."""
     classes = np.arange(len(moments.count))
-    own, controls = moments.pooled(classes == subtype + 1), moments.pooled(classes == 0)
-    others = moments.pooled((classes != subtype + 1) & (classes != 0))
+    own, controls = moments.of(classes == subtype + 1), moments.of(classes == 0)
+    others = moments.of((classes != subtype + 1) & (classes != 0)).pooled()
     against_controls, against_cases = effect_size(own, controls), effect_size(own, others)
     # Rank by the weaker contrast, less a standard error, so that a feature seen in three samples does not lead.
     merit = np.abs(against_controls) - _noise(own, controls, against_controls)

@@ -11,21 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device, slices, to_host
 from gpuxspace.device.kernels import kernel
-from gpuxspace.device.team import Array, Team, jobs
+from gpuxspace.device.team import Array, Team, jobs, spread, uint64
 from gpuxspace.geometry.eigen import ROUGH
 from gpuxspace.geometry.pca import pca
 from gpuxspace.geometry.space import Space
 
 _FACTORS = 20
 _MAX_SHARED = 0.98
+_ROTATED_TOGETHER = 512  # cases; so many mix as well as all would, at a cost that is linear in the cases
 
 
 class Population(NamedTuple):
     """Feature-major: (features, patients). With groups, their means are drawn, and each sample keeps its offset."""
 
-    scores: Array
+    scores: Array  # in no particular order of the patients
     ordered: Array  # each feature's values, ascending, with the missing ones last
     missing: Array
     radii: np.ndarray  # (patients,)
@@ -53,24 +54,31 @@ class Population(NamedTuple):
         device.map(score, device.blocks(width, 32 * n))
         radii = device.serially(_radii, device, scores)
         scores /= device.put(radii, np.float32)
-        return cls(_untied(device, scores), ordered, xp.ascontiguousarray(xp.isnan(cases).T), radii, groups, offsets)
+        _untie(device, scores)
+        if n > _ROTATED_TOGETHER:  # Neighbouring rows are often alike, and a batch must be a random sample.
+            shuffle = device.put(np.random.default_rng(0).permutation(n))
+            for block in device.blocks(width, 4 * n):
+                scores[block] = scores[block].take(shuffle, axis=1)
+        return cls(scores, ordered, xp.ascontiguousarray(xp.isnan(cases).T), radii, groups, offsets)
 
     def draw(self, device: Device, rng: np.random.Generator, out: Array, rows: np.ndarray) -> None:
         """Write new cases to these rows of a matrix."""
         xp, (width, n), positions = device.xp, self.scores.shape, device.put(rows)
-        mixing = device.put(device.serially(_rotation, rng, n) * self.radii, np.float32)
+        batches = slices(n, math.ceil(n / math.ceil(n / _ROTATED_TOGETHER)))
+        turns = (device.serially(_rotation, rng, batch.stop - batch.start) * self.radii[batch] for batch in batches)
+        mixings = [device.put(turn, np.float32) for turn in turns]
 
         def deal(block: slice) -> None:
-            rotated = device.put(self.scores[block]) @ mixing
-            order = xp.argsort(xp.where(device.put(self.missing[block]), np.float32(np.inf), rotated), axis=1)
-            dealt = xp.empty(order.shape, np.float32)
-            dealt[xp.arange(len(order))[:, None], order] = device.put(self.ordered[block])
-            if self.offsets is None:
-                out[positions, block] = dealt.T
-            else:
-                out[positions, block] = dealt.T[device.put(self.groups)] + device.put(self.offsets[:, block])
+            scores = device.put(self.scores[block])
+            rotated = xp.concatenate([scores[:, at] @ mixing for at, mixing in zip(batches, mixings, strict=True)], 1)
+            rotated[device.put(self.missing[block])] = np.inf
+            order, dealt = xp.argsort(rotated, axis=1), xp.empty(rotated.shape[::-1], np.float32)
+            device.run(_deal, len(order), device.put(self.ordered[block]), order, dealt)
+            if self.offsets is not None:
+                dealt = dealt[device.put(self.groups)] + device.put(self.offsets[:, block])
+            out[positions, block] = dealt
 
-        device.map(deal, device.blocks(width, 16 * n))
+        device.map(deal, device.blocks(width, 32 * n))
 
     def to_host(self) -> "Population":
         return Population(*map(to_host, self))
@@ -111,7 +119,7 @@ def _radii(device: Device, scores: Array) -> np.ndarray:
     return radii / np.sqrt(np.mean(radii**2))
 
 
-def _untied(device: Device, scores: Array) -> Array:
+def _untie(device: Device, scores: Array) -> None:
     """Restore the correlation that ties and gaps hide.
 
     Tied scores have a variance r² below 1, and their shared factors are r² times those of the values before rounding.
@@ -121,9 +129,9 @@ def _untied(device: Device, scores: Array) -> Array:
     variance = xp.concatenate(device.map(lambda block: (scores[block] ** 2).mean(axis=1), device.blocks(width, 8 * n)))
     count = min(_FACTORS, n // 4, width // 4)
     if count == 0 or float(xp.where(variance > 0.05, variance, 1).mean()) > 0.99:
-        return scores
-    spread, axes = pca(Space(device, scores), count + 1, ROUGH)
-    energy = (spread**2).sum(axis=0)
+        return
+    components, axes = pca(Space(device, scores), count + 1, ROUGH)
+    energy = (components**2).sum(axis=0)
     beyond_noise = xp.sqrt(xp.maximum(1 - energy[-1] / xp.maximum(energy, 1e-30), 0))
 
     def untie(block: slice) -> None:
@@ -136,7 +144,13 @@ def _untied(device: Device, scores: Array) -> Array:
         scores[block] = shared * xp.sqrt(wanted / strength) + own * xp.sqrt((1 - wanted) / (noise * rest))
 
     device.map(untie, device.blocks(width, 16 * n))
-    return scores
+
+
+@kernel()
+def _deal(team: Team, ordered: Array, order: Array, out: Array) -> None:
+    for feature in jobs(team, len(ordered)):
+        for place in spread(0, len(out)):
+            out[uint64(order[feature, place]), feature] = ordered[feature, place]
 
 
 @kernel(gpu_threads=1)

@@ -9,6 +9,7 @@ from gpuxspace.device.devices import Device, to_host
 from gpuxspace.engines.native import Engine, View
 from gpuxspace.geometry.eigen import ROUGH
 from gpuxspace.geometry.hierarchy import by_size, cut
+from gpuxspace.geometry.linkage import FEW_POINTS
 from gpuxspace.geometry.pca import pca
 from gpuxspace.geometry.prototypes import MICRO_CLUSTERS, Prototypes, micro_tree
 from gpuxspace.subtypes.blend import rows_seen
@@ -38,13 +39,12 @@ def paper(engine: Engine, sample: Sample, settings: Settings) -> Fit:
     with engine.clock.stage("prepare"):
         part = sample.subset(seen).loaded(device)
     values = part.rows.source
-    model = engine.fit(
-        (part if exact else sample).rows, sample.is_case, Growth(settings.trees, settings.seed, 1, sample.groups)
-    )
+    growth = Growth(settings.trees, settings.seed, groups=sample.groups)
+    model = engine.fit((part if exact else sample).rows, sample.is_case, growth)
     _announce_treeshap(engine, int(model.ensemble.starts[-1]), len(sample.cases))
     shap = engine.explain(model.ensemble, values, part.cases)
     space = explanation_space(device, shap)
-    if exact and space.has_gram and engine.name == "native":
+    if exact and space.has_gram and space.n > FEW_POINTS and engine.name == "native":
         with engine.clock.stage("clustering"):
             _ = space.gram  # Ward needs it, and the principal components below then come almost free.
 
@@ -84,7 +84,5 @@ def _partition(points: np.ndarray, labels: np.ndarray, members: np.ndarray | sli
 def _announce_treeshap(engine: Engine, nodes: int, cases: int) -> None:
     seconds = nodes * cases / (_NODE_ROWS_PER_SECOND * engine.device.threads)
     if seconds > _LONG and engine.device.name == "cpu" and not engine.clock.quiet:
-        message = (
-            "TreeSHAP of %s cases through %s nodes should take about %.0f min; the default recipe bounds its trees"
-        )
-        log.warning(message, f"{cases:,}", f"{nodes:,}", max(1, seconds / 60))
+        size = f"{cases:,} cases through {nodes:,} nodes should take about {max(1, seconds / 60):.0f} min"
+        log.warning("TreeSHAP of %s; the default recipe bounds its trees", size)

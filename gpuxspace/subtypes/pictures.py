@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.model import kept_apart
+from gpuxspace.cohort.moments import imputed
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import to_host
 from gpuxspace.engines.native import Engine, View
 from gpuxspace.subtypes.assignment import SubtypeModel
-from gpuxspace.subtypes.evaluation import imputed
 from gpuxspace.subtypes.paper import explanation_space
 
 MAX_POINTS = 3000
@@ -22,11 +22,9 @@ def picture_tables(
     """`spaces` has PCA and t-SNE of both spaces, and `heatmap` the explanations that most mark each subtype."""
     device, n = engine.device, len(calls)
     shown = np.sort(np.random.default_rng(seed).choice(n, min(n, MAX_POINTS), replace=False))
-    calls, values = (
-        calls.iloc[shown][["sample_id", "subtype"]].reset_index(drop=True),
-        cases.subset(shown).values(device).copy(),
-    )
-    shap = engine.shap(model.encoder.ensemble, values, np.arange(len(shown)))
+    calls = calls.iloc[shown][["sample_id", "subtype"]].reset_index(drop=True)
+    values = cases.subset(shown).values(device).copy()
+    shap = engine.shap(model.encoder.ensemble, values)
     views = {"feature": View(device, imputed(device, values)), "explanation": explanation_space(device, shap)}
     spaces = calls.copy()
     for name, view in views.items():

@@ -1,5 +1,6 @@
 """Run the whole recipe again: on null draws, for evidence, and on resamples, for stability."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from gpuxspace.cohort.moments import class_moments
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, to_host
-from gpuxspace.engines.native import Engine, quiet_engine
+from gpuxspace.engines.native import Engine, Result, Task
 from gpuxspace.geometry.indices import silhouette
 from gpuxspace.geometry.space import Space
 from gpuxspace.subtypes.blend import blend
@@ -20,9 +21,10 @@ from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.settings import Settings
 
 RECIPES = {"default": blend, "paper": paper}
-MAX_ROWS = 2000  # Evidence and stability come from a sample of at most this many.
+MAX_ROWS, MAX_VALUES = 2000, 10**8  # Evidence and stability come from a sample of at most this size.
 FOLDS, ROUNDS = 5, 4
 
+_MIN_ROWS = 1000
 _SMALL_BYTES = 64 << 20  # Up to this size, refits run side by side.
 _NULL, _RESAMPLE = 1, 2
 
@@ -31,6 +33,18 @@ class Resample(NamedTuple):
     cases: np.ndarray  # positions among the sample's cases
     labels: np.ndarray
     markers: list[np.ndarray]  # for each of its clusters
+
+
+class _Original(NamedTuple):
+    """What every refit starts from."""
+
+    sample: Sample
+    settings: Settings
+    population: Population | None = None
+
+
+def rows_refitted(shape: tuple[int, int]) -> int:
+    return min(shape[0], MAX_ROWS, max(_MIN_ROWS, MAX_VALUES // shape[1]))
 
 
 def tightness(device: Device, fit: Fit, cases: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -44,8 +58,7 @@ def null_tightness(engine: Engine, sample: Sample, settings: Settings) -> np.nda
     """(draws, ks), for a loaded sample."""
     groups = None if sample.groups is None else sample.groups[sample.cases]
     population = Population.of(engine.device, sample.rows.source[engine.device.put(sample.cases)], groups)
-    extra = population.to_host() if engine.workers.remote else population
-    return np.array(_refit(engine, _null_draw, sample, settings, extra, range(settings.null_draws)))
+    return np.array(_refit(engine, _null_draw, _Original(sample, settings, population), range(settings.null_draws)))
 
 
 def resamples(engine: Engine, sample: Sample, settings: Settings, k: int) -> list[Resample]:
@@ -55,22 +68,23 @@ def resamples(engine: Engine, sample: Sample, settings: Settings, k: int) -> lis
         folds = _folds(sample, np.random.default_rng([settings.seed, _RESAMPLE, turn]))
         pieces += [(FOLDS * turn + fold, np.flatnonzero(folds != fold)) for fold in range(FOLDS)]
     viable = [piece for piece in pieces if max(k, 2) <= sample.is_case[piece[1]].sum() < len(piece[1])]
-    return _refit(engine, _resample, sample, replace(settings, ks=(k,)), None, viable)
+    return _refit(engine, _resample, _Original(sample, replace(settings, ks=(k,))), viable)
 
 
 def _folds(sample: Sample, rng: np.random.Generator) -> np.ndarray:
-    groups = (
-        np.arange(len(sample.is_case)) if sample.groups is None else np.unique(sample.groups, return_inverse=True)[1]
-    )
+    groups = np.unique(sample.patients, return_inverse=True)[1]
     share_of_cases = np.bincount(groups, sample.is_case) / np.bincount(groups)
     return (np.argsort(np.lexsort((rng.random(len(share_of_cases)), share_of_cases))) % FOLDS)[groups]
 
 
-def _refit(engine: Engine, task: Any, sample: Sample, settings: Settings, extra: Any, pieces: Any) -> list[Any]:
-    values = sample.rows.source
-    sample = sample._replace(rows=Rows.ready(to_host(values) if engine.workers.remote else values))
-    small = sample.rows.nbytes <= _SMALL_BYTES and engine.name == "native" and engine.model == "forest"
-    return list(engine.workers.map(task, (engine.blueprint, sample, settings, extra), pieces, small=small))
+def _refit(engine: Engine, task: Task[Result], original: _Original, pieces: Iterable[Any]) -> list[Result]:
+    rows = original.sample.rows
+    if engine.workers.remote:
+        original = original._replace(population=original.population and original.population.to_host())
+    rows = Rows.ready(to_host(rows.source) if engine.workers.remote else rows.source)
+    # The libraries bring their own threads.
+    small = rows.nbytes <= _SMALL_BYTES and engine.name == "native" and engine.model == "forest"
+    return list(engine.map(task, original._replace(sample=original.sample._replace(rows=rows)), pieces, small=small))
 
 
 def _seeded(settings: Settings, purpose: int, number: int) -> tuple[np.random.Generator, Settings]:
@@ -78,21 +92,19 @@ def _seeded(settings: Settings, purpose: int, number: int) -> tuple[np.random.Ge
     return rng, replace(settings, seed=int(rng.integers(2**31)))
 
 
-def _null_draw(device: Device, shared: tuple[Any, Sample, Settings, Population], number: int) -> np.ndarray:
-    blueprint, sample, settings, population = shared
+def _null_draw(original: _Original, engine: Engine, number: int) -> np.ndarray:
+    device, (sample, settings, population) = engine.device, original
     rng, settings = _seeded(settings, _NULL, number)
     values = device.put(sample.rows.source).copy(order="C")
+    assert population is not None
     population.draw(device, rng, values, sample.cases)
-    drawn = sample._replace(rows=Rows.ready(values))
-    return tightness(device, RECIPES[settings.recipe](quiet_engine(device, blueprint), drawn, settings))
+    return tightness(device, RECIPES[settings.recipe](engine, sample._replace(rows=Rows.ready(values)), settings))
 
 
-def _resample(device: Device, shared: tuple[Any, Sample, Settings, None], piece: tuple[int, np.ndarray]) -> Resample:
-    (blueprint, sample, settings, _), (number, positions) = shared, piece
+def _resample(original: _Original, engine: Engine, piece: tuple[int, np.ndarray]) -> Resample:
+    (sample, settings, _), (number, positions) = original, piece
     part = sample.subset(positions)
-    fit = RECIPES[settings.recipe](
-        quiet_engine(device, blueprint), part, _seeded(settings, _RESAMPLE, number + ROUNDS)[1]
-    )
+    fit = RECIPES[settings.recipe](engine, part, _seeded(settings, _RESAMPLE, number + ROUNDS)[1])
     labels = fit.partitions[settings.ks[0]].labels
-    moments = class_moments(device, fit.values, with_controls(part.is_case, labels))
+    moments = class_moments(engine.device, fit.values, with_controls(part.is_case, labels))
     return Resample(np.searchsorted(sample.cases, positions[part.is_case]), labels, top_markers(moments))

@@ -6,12 +6,14 @@ import numpy as np
 
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device
+from gpuxspace.subtypes.background import Background
 
 
 class Sample(NamedTuple):
     rows: Rows
     is_case: np.ndarray
     groups: np.ndarray | None = None  # an integer for each row
+    background: Background | None = None  # if it is known from an earlier fit
 
     @property
     def cases(self) -> np.ndarray:
@@ -20,6 +22,11 @@ class Sample(NamedTuple):
     @property
     def controls(self) -> np.ndarray:
         return np.flatnonzero(~self.is_case)
+
+    @property
+    def patients(self) -> np.ndarray:
+        """The groups; without any, each row is its own."""
+        return np.arange(len(self.is_case)) if self.groups is None else self.groups
 
     def subset(self, positions: np.ndarray) -> "Sample":
         groups = None if self.groups is None else self.groups[positions]

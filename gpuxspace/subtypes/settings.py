@@ -8,6 +8,7 @@ from typing import Any
 
 from gpuxspace.cohort.transforms import TRANSFORMS
 from gpuxspace.engines.library import ENGINES
+from gpuxspace.engines.native import MODELS
 from gpuxspace.errors import InputError, require_choice
 from gpuxspace.geometry.chain import LINKAGES
 
@@ -31,13 +32,13 @@ class Settings:
 
     @classmethod
     def checked(
-        cls, *, recipe: str, k: Any, null_draws: int | None, trees: int | None, linkage: str, seed: int, engine: str,
-        model: str, transform: str,
+        cls, *, recipe: str = "default", k: Any = None, null_draws: int | None = None, trees: int | None = None,
+        linkage: str = "ward", seed: int = 0, engine: str = "native", model: str = "forest", transform: str = "auto",
     ) -> "Settings":  # fmt: skip
         require_choice("recipe", recipe, DEFAULT_TREES)
         require_choice("linkage", linkage, LINKAGES)
         require_choice("engine", engine, ENGINES)
-        require_choice("model", model, ("forest", "xgboost"))
+        require_choice("model", model, MODELS)
         require_choice("transform", transform, TRANSFORMS)
         if linkage != "ward" and recipe != "paper":
             raise InputError("a linkage applies only to the paper's recipe; add --recipe paper")

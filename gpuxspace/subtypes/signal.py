@@ -35,9 +35,8 @@ def measure_signal(engine: Engine, sample: Sample, fit: Fit, seed: int) -> Signa
     votes = fit.model.ensemble.n_trees * math.exp(-1 if sample.groups is not None else -0.5 / rarer)
     if scores is None or votes < _MIN_VOTES:
         scored, source = fit.seen, "out of bag, in a second forest"
-        groups = np.arange(len(scored)) if sample.groups is None else sample.groups[scored]
         with engine.clock.stage("held-out forest"):
-            growth = Growth(_SECOND_FOREST_TREES, seed, max(1, len(scored) // 5000), groups)
+            growth = Growth(_SECOND_FOREST_TREES, seed, max(1, len(scored) // 5000), sample.subset(scored).patients)
             scores = Engine.forest(engine, Rows.ready(fit.values), sample.is_case[scored], growth).out_of_bag
     assert scores is not None
     scored, scores = scored[~np.isnan(scores)], scores[~np.isnan(scores)]
@@ -46,7 +45,7 @@ def measure_signal(engine: Engine, sample: Sample, fit: Fit, seed: int) -> Signa
     p_case[np.searchsorted(sample.cases, scored[is_case])] = scores[is_case]
     if is_case.all() or not is_case.any():
         return Signal(math.nan, math.nan, source, p_case, _roc(np.array([0.0, 0.0]), np.array([True, False])))
-    units = scored if sample.groups is None else sample.groups[scored]
+    units = sample.patients[scored]
     n, m = len(np.unique(units[is_case])), len(np.unique(units[~is_case]))
     area = auroc(scores, is_case)
     z = (area - 0.5) / math.sqrt((n + m + 1) / (12 * n * m))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gpuxspace.subtypes.refits import Resample
 
@@ -12,6 +13,10 @@ class Stability(NamedTuple):
     jaccard: np.ndarray  # (refits, subtypes): overlap with the most similar cluster of the refit
     votes: np.ndarray  # (cases, subtypes): the share of a case's refits that put it with each subtype
     markers: list[list[np.ndarray]]  # for each subtype, the markers of its cluster in each refit
+
+    def table(self) -> pd.DataFrame:
+        long = pd.DataFrame(self.jaccard).melt(var_name="subtype", value_name="jaccard")
+        return long.dropna().astype({"subtype": int})
 
 
 def compare_refits(labels: np.ndarray, k: int, refits: Sequence[Resample]) -> Stability:

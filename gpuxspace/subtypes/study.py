@@ -11,10 +11,10 @@ import pandas as pd
 from gpuxspace.cohort.adjustment import Term, as_keys, design_matrix, term_for
 from gpuxspace.cohort.labels import Diagnosis, diagnose
 from gpuxspace.cohort.model import Cohort, find_name
+from gpuxspace.cohort.regression import covariate_effects
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.errors import InputError, listing
-from gpuxspace.subtypes.encoder import row_blocks
 from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.survival import Outcomes, read_outcomes
 
@@ -62,8 +62,6 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
     labels = column(design.label, "labels")
     diagnosis = diagnose(labels, len(cohort.sample_ids), design.case, design.control)
     kept, is_case = diagnosis.rows, diagnosis.is_case
-    if is_case.sum() < 2:
-        raise InputError(f"only one sample is a case ({diagnosis.case_names[0]!r}); subtypes need at least two")
     adjusted = [column(given, "adjust").iloc[kept] for given in _several(design.adjust)]
     covariates = [column(given, "covariate").iloc[kept] for given in _several(design.covariate)]
     covariates += [each for each in adjusted if each.name not in [other.name for other in covariates]]
@@ -77,9 +75,7 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
     columns = np.delete(np.arange(len(cohort.feature_names)), sorted(taken)) if taken else None
     if columns is not None and len(columns) == 0:
         raise InputError("the matrix has no features besides the columns that were named as labels")
-    rows = Rows(cohort.values, kept, cohort.sample_ids, cohort.feature_names, columns, memo=cohort.memo).with_transform(
-        transform
-    )
+    rows = replace(Rows.of(cohort).subset(kept), columns=columns).with_transform(transform)
     terms = [term_for(each, is_case) for each in adjusted]
     rows = replace(rows, design=design_matrix(terms, adjusted) if terms else None)
     description = {
@@ -105,9 +101,8 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
 def announce(study: Study) -> None:
     about = study.description
     left_out = "".join(f"; {count:,} left out ({why})" for why, count in about["left_out"].items())
-    log.info(
-        "%s", f"{about['cases']:,} cases and {about['controls']:,} controls × {about['features']:,} features{left_out}"
-    )
+    size = f"{about['cases']:,} cases and {about['controls']:,} controls × {about['features']:,} features"
+    log.info("%s%s", size, left_out)
     if len(about["control"]) > 1:
         log.info("The controls are %s; --control narrows this", listing(about["control"]))
     if about["recognised_as_counts"]:
@@ -115,23 +110,11 @@ def announce(study: Study) -> None:
 
 
 def with_adjustment(device: Device, sample: Sample) -> Sample:
-    """Fit each feature on the covariates among the controls, by least squares. A missing value counts as the mean."""
-    if sample.rows.design is None:
+    rows, patients = sample.rows, len(np.unique(sample.patients))
+    if rows.design is None:
         return sample
-    controls, xp = sample.rows.subset(sample.controls), device.xp
-    design = sample.rows.design[sample.controls].astype(np.float64)
-    spread = np.where(design.std(axis=0) > 0, design.std(axis=0), 1)
-    solver = np.linalg.pinv((design - design.mean(axis=0)) / spread, 1e-5) / spread[:, None]
-    sums: Any = 0.0
-    for block in row_blocks(controls):
-        values = controls.subset(block).values(device)
-        present, weights = ~xp.isnan(values), device.put(np.vstack([solver[:, block], np.ones(len(values))]))
-        parts = xp.where(present, values, 0).astype(np.float64), present.astype(np.float64)
-        sums = sums + xp.stack([device.serially(xp.matmul, weights, part) for part in parts])
-    totals, counts = to_host(sums)
-    share = np.maximum(counts[-1], 1) / len(design)  # Imputing the mean shrinks a slope by this much.
-    effects = (totals[:-1] - counts[:-1] * totals[-1] / np.maximum(counts[-1], 1)) / share
-    return sample._replace(rows=replace(sample.rows, effects=effects.astype(np.float32)))
+    effects = covariate_effects(device, rows, rows.design, sample.is_case, patients)
+    return sample._replace(rows=replace(rows, effects=effects))
 
 
 def _in_cohort_order(cohort: Cohort, given: Any, role: str) -> pd.Series:

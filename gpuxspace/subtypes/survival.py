@@ -40,38 +40,54 @@ def read_outcomes(time: pd.Series, event: pd.Series) -> Outcomes:
 
 def compare_survival(outcomes: Outcomes, labels: np.ndarray) -> tuple[dict[str, Any], pd.DataFrame]:
     """The log-rank test and Cox hazard ratios against the largest subtype; and Kaplan-Meier curves."""
-    from statsmodels.duration.hazard_regression import PHReg
-    from statsmodels.duration.survfunc import SurvfuncRight, survdiff
-
     known = ~(np.isnan(outcomes.time) | np.isnan(outcomes.event))
     time, event, labels = outcomes.time[known], outcomes.event[known], labels[known]
-    rows, curves = {}, []
+    rows, curves = [], []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Standard errors are undefined where a curve reaches zero.
+        reference, ratios = _hazard_ratios(time, event, labels)
+        statistic, p_value = _log_rank(time, event, labels)
         for subtype in np.unique(labels).tolist():
             own = labels == subtype
-            fitted = SurvfuncRight(time[own], event[own])
-            rows[subtype] = {"subtype": subtype, "cases": int(own.sum()), "events": int(event[own].sum())}
-            rows[subtype] |= {"median": fitted.quantile(0.5), "hazard_ratio": np.nan, "low": np.nan, "high": np.nan}
-            shown = np.unique(
-                np.linspace(0, len(fitted.surv_times) - 1, min(_CURVE_POINTS, len(fitted.surv_times))).astype(int)
+            median, curve = _kaplan_meier(time[own], event[own])
+            row = {"subtype": subtype, "cases": int(own.sum()), "events": int(event[own].sum()), "median": median}
+            rows.append(
+                row | dict(zip(("hazard_ratio", "low", "high"), ratios.get(subtype, [np.nan] * 3), strict=True))
             )
-            steps = np.r_[1, fitted.surv_prob[shown]]
-            times = np.r_[0, fitted.surv_times[shown], time[own].max()]
-            curves.append(pd.DataFrame({"subtype": subtype, "time": times, "survival": np.r_[steps, steps[-1]]}))
-        try:
-            statistic, p_value = survdiff(time, event, labels) if len(rows) > 1 else (np.nan, np.nan)
-        except np.linalg.LinAlgError:  # A subtype has nobody at risk when the events happen.
-            statistic = p_value = np.nan
-        # Without an event, a subtype's hazard ratio is not finite.
-        reference, *others = [subtype for subtype, row in rows.items() if row["events"]]
-        rows[reference]["hazard_ratio"] = 1.0
-        if others:
-            used = np.isin(labels, [reference, *others])
-            cox = PHReg(time[used], (labels[used, None] == others).astype(float), event[used], ties="efron").fit()
-            for subtype, ratio, (low, high) in zip(others, np.exp(cox.params), np.exp(cox.conf_int()), strict=True):
-                rows[subtype] |= {"hazard_ratio": ratio, "low": low, "high": high}
+            curves.append(pd.DataFrame({"subtype": subtype, **curve}))
     result = {"time": outcomes.name, "without_outcome": int((~known).sum()), "reference": reference}
-    return result | {"log_rank": statistic, "p_value": p_value, "subtypes": list(rows.values())}, pd.concat(
-        curves, ignore_index=True
-    )
+    result |= {"log_rank": statistic, "p_value": p_value, "subtypes": rows}
+    return result, pd.concat(curves, ignore_index=True)
+
+
+def _kaplan_meier(time: np.ndarray, event: np.ndarray) -> tuple[float, dict[str, np.ndarray]]:
+    """The median, and the curve up to the last follow-up."""
+    from statsmodels.duration.survfunc import SurvfuncRight
+
+    fitted = SurvfuncRight(time, event)
+    count = len(fitted.surv_times)
+    shown = np.linspace(0, count - 1, min(_CURVE_POINTS, count)).round().astype(int)
+    steps, times = np.r_[1, fitted.surv_prob[shown]], np.r_[0, fitted.surv_times[shown], time.max()]
+    return fitted.quantile(0.5), {"time": times, "survival": np.r_[steps, steps[-1]]}
+
+
+def _log_rank(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    from statsmodels.duration.survfunc import survdiff
+
+    try:
+        return survdiff(time, event, labels) if labels.min() < labels.max() else (np.nan, np.nan)
+    except np.linalg.LinAlgError:  # A subtype has nobody at risk when the events happen.
+        return np.nan, np.nan
+
+
+def _hazard_ratios(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[int, dict[int, list[float]]]:
+    """The reference, and each ratio with its 95% interval. A subtype without an event has no finite one."""
+    from statsmodels.duration.hazard_regression import PHReg
+
+    reference, *others = np.unique(labels[event == 1]).tolist()
+    ratios = {reference: [1.0, np.nan, np.nan]}
+    if others:
+        used = np.isin(labels, [reference, *others])
+        cox = PHReg(time[used], (labels[used, None] == others).astype(float), event[used], ties="efron").fit()
+        ratios |= dict(zip(others, np.exp(np.column_stack([cox.params, cox.conf_int()])).tolist(), strict=True))
+    return reference, ratios

@@ -31,10 +31,8 @@ def judge(
     if words in (SUPPORTED, COVARIATE, UNTESTED) or evidence.k == 1:
         return Verdict(words, sentence, evidence.k)
     if fixed:
-        return Verdict(
-            words, f"{sentence} The {evidence.k} clusters are given because they were asked for.", evidence.k
-        )
-    return Verdict(words, sentence, 1)
+        sentence += f" The {evidence.k} clusters are given because they were asked for."
+    return Verdict(words, sentence, evidence.k if fixed else 1)
 
 
 def _reason(

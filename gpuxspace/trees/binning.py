@@ -61,9 +61,8 @@ def _empty_bins(device: Device, shape: tuple[int, int], sample_of: Callable[[sli
 
 def _encode_rows(device: Device, values: Array, first_row: int, bins: Bins) -> None:
     tiles = -(-values.shape[1] // _TILE_FEATURES) * -(-len(values) // _JOB_ROWS)
-    device.run(
-        _encode, tiles, device.strided(values), len(values), bins.edges.reshape(-1), bins.codes, first_row, tiles
-    )
+    matrix, edges = device.strided(values), bins.edges.reshape(-1)
+    device.run(_encode, tiles, matrix, len(values), edges, bins.codes, first_row, tiles)
 
 
 @kernel(gpu_threads=1)

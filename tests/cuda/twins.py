@@ -90,7 +90,9 @@ def statistics(device):
     values, is_case = cohort(12, 5)
     moments = class_moments(device, device.put(values), is_case)
     scores = Scaler.of(moments).apply(device, device.put(values), np.arange(6), 1.5)
-    return [*moments, scores, Population.of(device, device.put(values[:, :3]), None).scores]
+    population, drawn = Population.of(device, device.put(values[:, :3]), None), device.xp.empty((12, 3), np.float32)
+    population.draw(device, np.random.default_rng(0), drawn, np.arange(12))
+    return [*moments, scores, population.scores, drawn]
 
 
 TWINS = {job.__name__: job for job in (forest, treeshap, ward, chain, embeddings, grid, statistics)}
