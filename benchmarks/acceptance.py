@@ -23,19 +23,8 @@ def steps(device: str, folder: Path) -> dict[str, tuple[list[object], int]]:
     python, on_gpu = [sys.executable, "-m"], device == "cuda"
 
     def speed(name: str, shape: str, *stages: str) -> list[object]:
-        shapes = ["--shapes", shape if on_gpu else "tiny"]
-        return [
-            *python,
-            "benchmarks.speed",
-            "-o",
-            folder / name,
-            "--device",
-            device,
-            *shapes,
-            "--stages",
-            *stages,
-            "--all-rows",
-        ]
+        what = ["--shapes", shape if on_gpu else "tiny", "--stages", *stages, "--all-rows"]
+        return [*python, "benchmarks.speed", "-o", folder / name, "--device", device, *what]
 
     twins = [*python, "pytest", "-q", "tests/cuda/test_kernels.py", "-k", "twins" if on_gpu else "launch_every"]
     sanitisers = {
@@ -77,11 +66,8 @@ def main() -> None:
     for name, (command, seconds) in steps(options.device, options.output).items():
         if options.only is None or name in options.only:
             start = time.monotonic()
-            outcome = run(
-                command,
-                options.output / f"{name}.log",
-                max(1, min(BUDGET_SECONDS if options.only else seconds, deadline - start)),
-            )
+            allowed = min(BUDGET_SECONDS if options.only else seconds, deadline - start)
+            outcome = run(command, options.output / f"{name}.log", max(1, allowed))
             rows.append({"step": name, "outcome": outcome, "seconds": round(time.monotonic() - start)})
             print(rows[-1], flush=True)
             pd.DataFrame(rows).to_csv(options.output / "steps.tsv", sep="\t", index=False)

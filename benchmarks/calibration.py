@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 import gpuxspace as gx
+from benchmarks import datasets
 
 KINDS = (
     *("heavy tails", "heavy-tailed samples", "raw counts", "ordinal scores", "few cases", "two outliers"),
-    *("missing values", "detection limit", "replicates", "tissues"),
+    *("missing values", "detection limit", "replicates", "tissues", "real images"),
 )
 _FEATURES, _MARKERS = 500, 25
 
@@ -22,6 +23,10 @@ def cohort(kind: str, k: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.nda
     n = max(2, k) * (36 if small else 120)
     noise = rng.standard_t(3, (n, _FEATURES)) / 1.3 if kind == "heavy tails" else rng.standard_normal((n, _FEATURES))
     values = noise + 0.25 * rng.standard_normal((n, 5)) @ rng.standard_normal((5, _FEATURES))
+    if kind == "real images":
+        pixels = datasets.fashion_mnist()[0]
+        values = datasets.standardised(pixels[rng.choice(len(pixels), n, replace=False)].astype(float))
+        values = values[:, rng.choice(values.shape[1], _FEATURES, replace=False)]
     if kind == "heavy-tailed samples":
         values /= np.sqrt(rng.chisquare(3, (n, 1)) / 3)
     is_case, subtype = np.arange(n) % 2 == 0, np.arange(n) // 2 % k
@@ -42,9 +47,8 @@ def cohort(kind: str, k: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.nda
         case "replicates":
             values, is_case = values[groups] + 0.4 * rng.standard_normal((4 * n, _FEATURES)), is_case[groups]
         case "tissues":
-            values += (1.2 * rng.standard_normal((4, _FEATURES)) * (rng.random((4, _FEATURES)) < 0.2))[
-                rng.integers(4, size=n)
-            ]
+            profiles = 1.2 * rng.standard_normal((4, _FEATURES)) * (rng.random((4, _FEATURES)) < 0.2)
+            values += profiles[rng.integers(4, size=n)]
     return values, is_case, groups
 
 

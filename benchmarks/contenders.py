@@ -5,7 +5,6 @@ A contender takes an `Inputs`. A forest returns a function that scores the held-
 
 import logging
 import math
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ from gpuxspace.trees.contribs import to_booster
 from gpuxspace.trees.forest import Growth
 from gpuxspace.trees.treeshap import tree_shap
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = select("cpu").threads
 
 
 class Inputs(NamedTuple):
@@ -89,11 +88,8 @@ def xgboost_forest(given: Inputs) -> Callable[[], np.ndarray]:
         "max_cached_hist_node": 16,
     }
     options |= {"subsample": 0.632, "colsample_bynode": given.values.shape[1] ** -0.5, "device": given.device}
-    return _scored(
-        xgboost.XGBClassifier(n_estimators=1, num_parallel_tree=given.trees, **options),
-        given,
-        sample_weight=_balanced(given),
-    )
+    forest = xgboost.XGBClassifier(n_estimators=1, num_parallel_tree=given.trees, **options)
+    return _scored(forest, given, sample_weight=_balanced(given))
 
 
 def ydf_forest(given: Inputs) -> Callable[[], np.ndarray]:
@@ -111,6 +107,12 @@ def our_treeshap(given: Inputs) -> Callable[[], np.ndarray]:
     values = tree_shap(device, given.ensemble, device.put(given.values), np.arange(len(given.values))).values
     device.wait()
     return lambda: to_host(values[:200])
+
+
+def our_explain(given: Inputs) -> Callable[[], np.ndarray]:
+    """As a user calls it, with the time to read the booster."""
+    explained = gx.explain(given.booster, given.values, device=given.device)
+    return lambda: explained.values[:200]
 
 
 def pred_contribs(given: Inputs) -> np.ndarray:
@@ -173,9 +175,8 @@ def sklearn_and_shap(given: Inputs) -> np.ndarray:
     from sklearn.ensemble import RandomForestClassifier
 
     is_case = given.subtype > 0
-    forest = RandomForestClassifier(given.trees, class_weight="balanced", n_jobs=-1, random_state=0).fit(
-        given.values, is_case
-    )
+    forest = RandomForestClassifier(given.trees, class_weight="balanced", n_jobs=-1, random_state=0)
+    forest.fit(given.values, is_case)
     explainer, cases = shap.TreeExplainer(forest), np.flatnonzero(is_case)
     # In blocks, because shap returns float64 for both classes: 6.6 GB at the paper's shape.
     blocks = np.array_split(cases, math.ceil(len(cases) / 1000))
@@ -197,6 +198,7 @@ CONTENDERS: dict[str, dict[str, Callable[[Inputs], Any]]] = {
     },
     "treeshap": {"gpuxspace": our_treeshap, "pred_contribs": pred_contribs},
     "treeshap-boosted": {"gpuxspace": our_treeshap, "pred_contribs": pred_contribs},
+    "explain": {"gpuxspace": our_explain, "pred_contribs": pred_contribs},
     "ward": {
         "gpuxspace": lambda given: gx.ward(given.values, device=given.device),
         "fastcluster": fastcluster_matrix,

@@ -2,10 +2,14 @@
 
 import json
 import multiprocessing
+import os
 import platform
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -18,23 +22,15 @@ from threadpoolctl import threadpool_info
 from gpuxspace.device.devices import Device, select
 
 _PACKAGES = (
-    *("gpuxspace", "numpy", "numba", "scipy", "scikit-learn", "shap", "xgboost", "xgboost-cpu", "lightgbm", "ydf"),
-    *(
-        "scikit-learn-intelex",
-        "fastcluster",
-        "openTSNE",
-        "pyarrow",
-        "distributed",
-        "cupy-cuda13x",
-        "numba-cuda",
-        "cuml-cu13",
-    ),
-)
-_ENOUGH_SECONDS, _MAX_REPEATS = 0.8, 9
+    "gpuxspace", "numpy", "numba", "scipy", "pandas", "pyarrow", "distributed", "cupy-cuda13x", "numba-cuda",
+    "cuml-cu13", "scikit-learn", "scikit-learn-intelex", "shap", "xgboost", "xgboost-cpu", "lightgbm", "ydf",
+    "fastcluster", "openTSNE",
+)  # fmt: skip
+_ENOUGH_SECONDS, _MAX_REPEATS = 0.8, 99
 
 
 class Timing(NamedTuple):
-    seconds: float = np.nan  # the median of up to nine runs
+    seconds: float = np.nan  # the median of up to `_MAX_REPEATS` runs
     warm_up: float = np.nan  # imports, and compiling or loading kernels, on a tiny input
     peak_bytes: float = np.nan  # of the process, its inputs included
     result: Any = None
@@ -81,6 +77,23 @@ def _child(pipe: Any, prepare: Callable[..., Any], arguments: tuple[Any, ...]) -
         pipe.send(Timing(note=f"{type(error).__name__}: {error}".splitlines()[0][:100]))
 
 
+def apart(function: Any, *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def run_python(*arguments: object, repeats: int = 1, **environment: str) -> dict[str, float]:
+    """The median time of a whole process, and its peak memory."""
+    command, seconds = [sys.executable, *map(str, arguments)], []
+    for _ in range(repeats):
+        mine = psutil.Process().memory_info().rss
+        with peak_memory() as peak:
+            start = time.perf_counter()
+            subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+            seconds.append(time.perf_counter() - start)
+    return {"seconds": float(np.median(seconds)), "peak_gib": (peak["host"] - mine) / 2**30}
+
+
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = work()
@@ -122,9 +135,8 @@ def ceilings(device: Device) -> tuple[float, float]:
     def best(work: Callable[[], Any]) -> float:
         return min(_timed(lambda: (work(), device.wait()))[0] for _ in range(4))
 
-    return len(long) * long[0].nbytes / best(lambda: device.map(device.xp.max, long)), 2 * size**3 / best(
-        lambda: square @ square
-    )
+    reading, multiplying = best(lambda: device.map(device.xp.max, long)), best(lambda: square @ square)
+    return len(long) * long[0].nbytes / reading, 2 * size**3 / multiplying
 
 
 def write_machine(folder: Path, device_name: str, **more: Any) -> None:
@@ -133,19 +145,13 @@ def write_machine(folder: Path, device_name: str, **more: Any) -> None:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     info = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
+    models = (line.split(": ")[1] for line in info if line.startswith("model name"))
+    pools = (pool for pool in threadpool_info() if pool["user_api"] == "blas")
     machine = {
         "device": str(select(device_name)),
-        "processor": next(
-            (line.split(": ")[1] for line in info if line.startswith("model name")), platform.processor()
-        ),
+        "processor": next(models, platform.processor()),
         "memory_gib": round(psutil.virtual_memory().total / 2**30, 1),
-        "blas": sorted(
-            {
-                f"{pool['internal_api']} {pool.get('architecture')}"
-                for pool in threadpool_info()
-                if pool["user_api"] == "blas"
-            }
-        ),
+        "blas": sorted({f"{pool['internal_api']} {pool.get('architecture')}" for pool in pools}),
         "python": platform.python_version(),
         "versions": versions,
     }

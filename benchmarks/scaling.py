@@ -4,10 +4,8 @@ Each run is the default recipe with k given and no null draws, in a process of i
 """
 
 import argparse
-import multiprocessing
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,13 +15,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import gpuxspace as gx
-from benchmarks.measuring import peak_memory, write_machine
+from benchmarks.measuring import apart, peak_memory, write_machine
 from gpuxspace.device.devices import select
 from gpuxspace.runs.clusters import Placement, start_cluster
 from gpuxspace.runs.exports import write_zarr
 from gpuxspace.runs.figures import colour, styled
 
 SWEEPS = ("samples", "features", "trees", "strong", "weak", "batch", "biobank")
+_AXIS_NAMES = {"strong": "workers", "weak": "workers", "batch": "workers", "biobank": "samples"}
 _JOBS_EACH = 4
 _RUN = {"label": "status", "case": "case", "k": 3, "null_draws": 0}
 
@@ -128,10 +127,7 @@ def draw(table: pd.DataFrame) -> Figure:
     with styled():
         figure = Figure((2.3 * len(sweeps) + 0.6, 5), layout="constrained")
         for (sweep, rows), (top, bottom) in zip(sweeps, figure.subplots(2, len(sweeps), squeeze=False).T, strict=True):
-            places, what = (
-                [f"{x:,}" for x in rows["x"]],
-                {"strong": "workers", "weak": "workers", "batch": "workers", "biobank": "samples"},
-            )
+            places = [f"{x:,}" for x in rows["x"]]
             top.bar(places, rows["samples_a_second"], 0.6, color=colour(0))
             top.set(title=sweep, ylabel="Samples a second" if sweep == sweeps[0][0] else "")
             floor = np.zeros(len(rows))
@@ -141,15 +137,12 @@ def draw(table: pd.DataFrame) -> Figure:
                 )
                 floor = floor + rows[name].fillna(0).to_numpy()
             bottom.set(
-                xlabel=what.get(sweep, sweep), ylim=(0, 1), ylabel="Share of the time" if sweep == sweeps[0][0] else ""
+                xlabel=_AXIS_NAMES.get(sweep, sweep),
+                ylim=(0, 1),
+                ylabel="Share of the time" if sweep == sweeps[0][0] else "",
             )
         figure.legend(*bottom.get_legend_handles_labels(), loc="outside lower center", ncols=max(1, len(shares)))
     return figure
-
-
-def apart(function: Any, *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import argparse
 import pickle
 import tempfile
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import select
 from gpuxspace.engines.native import Engine
 from gpuxspace.trees.contribs import to_booster
+from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.forest import Growth
 from gpuxspace.trees.shap_plan import plan_trees
 
@@ -24,6 +26,7 @@ DEFAULT_SHAPES = ("tiny", "wide", "paper", "fashion", "narrow", "tall", "sparse"
 DEFAULT_STAGES = tuple(stage for stage in CONTENDERS if stage != "recipe")
 
 _GPU_PEER_SECONDS = 60
+_EXPLAINED = {"treeshap": "forest", "treeshap-boosted": "xgboost", "explain": "xgboost"}
 
 
 def rows_timed(stage: str, n: int, p: int, nodes: int) -> int:
@@ -32,7 +35,12 @@ def rows_timed(stage: str, n: int, p: int, nodes: int) -> int:
     if stage in quadratic:
         operations, most = quadratic[stage]
         return min(n, most, int((operations / p) ** 0.5))
-    return min(n, max(256, int(6e8 / nodes))) if stage.startswith("treeshap") else n
+    return min(n, max(256, int(6e8 / nodes))) if stage in _EXPLAINED else n
+
+
+def fitted(model: str, given: Inputs) -> Ensemble:
+    engine = Engine(select(given.device), model)
+    return engine.fit(Rows.ready(engine.device.put(given.values)), given.subtype > 0, Growth(given.trees)).ensemble
 
 
 def inputs_for(stage: str, data: datasets.Data, device: str, trees: int, sampled: bool) -> Inputs:
@@ -40,9 +48,8 @@ def inputs_for(stage: str, data: datasets.Data, device: str, trees: int, sampled
     if stage in ("forest", "recipe"):
         return given
     cases, columns, ensemble = np.flatnonzero(data.subtype), np.arange(data.values.shape[1]), None
-    if stage.startswith("treeshap"):
-        engine = Engine(select(device), "xgboost" if stage.endswith("boosted") else "forest")
-        whole = engine.fit(Rows.ready(engine.device.put(data.values)), data.subtype > 0, Growth(trees)).ensemble
+    if stage in _EXPLAINED:
+        whole = fitted(_EXPLAINED[stage], given)
         ensemble = whole.restricted_to(columns := whole.used_features())
     if sampled:
         cases = cases[: rows_timed(stage, len(cases), len(columns), ensemble.starts[-1] if ensemble else 1)]
@@ -57,7 +64,7 @@ def prepare(stage: str, name: str, path: Path) -> tuple[Any, Any]:
     with path.open("rb") as file:
         given = pickle.load(file)
     given = given._replace(values=np.load(path.with_suffix(".npy")))
-    if name == "pred_contribs":
+    if given.ensemble:
         given = given._replace(booster=to_booster(given.ensemble))
     width = slice(None) if given.ensemble else slice(128)
     few = given._replace(values=given.values[:100, width].copy(), subtype=given.subtype[:100], trees=5)
@@ -90,10 +97,7 @@ def floor_seconds(stage: str, given: Inputs, bandwidth: float, rate: float) -> f
     operations = {"pca": 4 * n * p, "tsne": n * n * (p + 750 * 12), "forest": 0, "recipe": 0}.get(stage, n * n * p)
     moved = 4 * n * p
     if stage == "forest":  # The codes are written once, and each split then fetches cache lines of each candidate.
-        engine = Engine(select(given.device))
-        nodes = engine.fit(
-            Rows.ready(engine.device.put(given.values)), given.subtype > 0, Growth(given.trees)
-        ).ensemble.nodes
+        nodes = fitted("forest", given).nodes
         moved += n * p + int(p**0.5) * (0.6 * nodes.cover[nodes.left >= 0]).sum(dtype=float)
     if given.ensemble:
         layout = plan_trees(select("cpu"), given.ensemble, slice(0, given.ensemble.n_trees)).plan.trees
@@ -115,6 +119,26 @@ def race(stage: str, given: Inputs, folder: Path) -> dict[str, Timing]:
     return timings
 
 
+def compare(stage: str, given: Inputs, data: datasets.Data, floor: float) -> Iterator[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as folder:
+        timings = race(stage, given, Path(folder))
+    ours = timings["gpuxspace"]
+    for name, timing in timings.items():
+        ran = not (timing.note or ours.note)
+        yield {
+            "stage": stage,
+            "size": " × ".join(f"{count:,}" for count in given.values.shape),
+            "trees": given.trees,
+            "contender": name,
+            "seconds": timing.seconds,
+            "times_ours": timing.seconds / ours.seconds,
+            "times_floor": timing.seconds / floor,
+            "warm_up_seconds": timing.warm_up,
+            "peak_gib": timing.peak_bytes / 2**30,
+            "agreement": agreement(stage, given, data, timing.result, ours.result) if ran else timing.note,
+        }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, required=True)
@@ -129,34 +153,12 @@ def main() -> None:
     for shape in options.shapes:
         data = datasets.make(shape)
         for stage in options.stages:
-            trees = 10 if shape == "tall" and stage != "treeshap-boosted" else 100
+            trees = 10 if shape == "tall" and _EXPLAINED.get(stage) != "xgboost" else 100
             given = inputs_for(stage, data, options.device, trees, not options.all_rows)
-            with tempfile.TemporaryDirectory() as folder:
-                timings = race(stage, given, Path(folder))
-            ours, size = timings["gpuxspace"], " × ".join(f"{count:,}" for count in given.values.shape)
-            floor = floor_seconds(stage, given, bandwidth, rate)
-            for name, timing in timings.items():
-                checked = "" if timing.note or ours.note else agreement(stage, given, data, timing.result, ours.result)
-                row = {
-                    "shape": shape,
-                    "stage": stage,
-                    "size": size,
-                    "trees": trees,
-                    "contender": name,
-                    "seconds": timing.seconds,
-                }
-                row |= {"times_ours": timing.seconds / ours.seconds, "times_floor": timing.seconds / floor}
-                row |= {
-                    "warm_up_seconds": timing.warm_up,
-                    "peak_gib": timing.peak_bytes / 2**30,
-                    "agreement": checked or timing.note,
-                }
-                print(
-                    f"{shape:8}{stage:17}{size:16}{name:21}{timing.seconds:9.4f} s"
-                    f"{row['times_ours']:7.1f}×  {row['agreement']}",
-                    flush=True,
-                )
-                rows.append(row)
+            for row in compare(stage, given, data, floor_seconds(stage, given, bandwidth, rate)):
+                rows.append({"shape": shape, **row})
+                line = "{shape:8}{stage:17}{size:16}{contender:21}{seconds:9.4f} s{times_ours:7.1f}×  {agreement}"
+                print(line.format_map(rows[-1]), flush=True)
             pd.DataFrame(rows).to_csv(options.output / "speed.tsv", sep="\t", index=False, float_format="%.4g")
 
 
