@@ -24,7 +24,7 @@ MAX_ROWS = 20_000_000
 MAX_EXPANSION = 250  # A matrix that is 90% zeros compresses about 10 times; nothing but zeros, 1,000 times.
 MISSING_CELLS = frozenset((*MISSING_WORDS, "None", "-", "#DIV/0!", "#NUM!", "#VALUE!"))
 
-_BLOCK, _BLOCK_PER_COLUMN, _MAX_BLOCK = 4 << 20, 2048, 64 << 20  # A block is long enough to pay for its columns.
+_BLOCK, _BLOCK_PER_COLUMN, _MAX_BLOCK = 4 << 20, 3072, 64 << 20  # A block is long enough to pay for its columns.
 _MAX_THREADS = 8  # Each holds a block.
 _FREE_EXPANSION = 128 << 20  # bytes of text before the ratio counts
 _NUMERALS = b"0123456789.,;-|\t\n"
@@ -94,7 +94,9 @@ def _stacked(blocks: Iterator[np.ndarray], path: Path) -> np.ndarray:
             held = size_text(matrix.nbytes)
             raise InputError(f"{path} is too large: its first {held} fill the {size_text(available)} free")
         filled = len(matrix)
+        matrix.flags.writeable = False  # NumPy would fill the new rows with zeros, while no other thread can run.
         matrix.resize((filled + len(part), part.shape[1]), refcheck=False)  # The system moves pages, and copies none.
+        matrix.flags.writeable = True
         matrix[filled:] = part
     return matrix
 
