@@ -27,6 +27,7 @@ _PACKAGES = (
     "fastcluster", "openTSNE",
 )  # fmt: skip
 _ENOUGH_SECONDS, _MAX_REPEATS = 0.8, 99
+_LONG = 5  # seconds; anything quicker is run at least three times
 
 
 class Timing(NamedTuple):
@@ -68,7 +69,7 @@ def _child(pipe: Any, prepare: Callable[..., Any], arguments: tuple[Any, ...]) -
             seconds, result = _timed(work)
         pipe.send("ran once")
         runs = [seconds]
-        while sum(runs) < _ENOUGH_SECONDS and len(runs) < _MAX_REPEATS:
+        while (sum(runs) < _ENOUGH_SECONDS and len(runs) < _MAX_REPEATS) or (len(runs) < 3 and seconds < _LONG):
             runs.append(_timed(work)[0])
         pipe.send(Timing(float(np.median(runs)), warming, peak["host"], result() if callable(result) else result))
     except ImportError as error:

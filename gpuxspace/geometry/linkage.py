@@ -13,6 +13,8 @@ from gpuxspace.geometry.ward import ward_rounds
 
 FEW_POINTS = 384  # Up to this many, every distance is measured in float64.
 
+_TOP_VALUES = 1 << 18  # Copying more centres than this costs more than the rounds would.
+
 
 def linkage(device: Device, points: Array | Space, method: str = "ward", weights: Array | None = None) -> np.ndarray:
     """A Space lends its Gram matrix. For Ward, a weight is how many equal points one stands for."""
@@ -24,7 +26,7 @@ def linkage(device: Device, points: Array | Space, method: str = "ward", weights
         keep, drop, heights = chain(device, _float32_distances(space, method), method, device.xp.ones(space.n))
         return linkage_matrix([(keep, drop, heights / space.scale)])
     # A round costs much the same however few pairs it merges, so the chain takes over near the top.
-    rounds = ward_rounds(space, weights, until=FEW_POINTS)
+    rounds = ward_rounds(space, weights, until=min(FEW_POINTS, 2 + _TOP_VALUES // space.dimensions))
     keep, drop, heights = _of_few(device, rounds.centres, method, rounds.sizes)
     return linkage_matrix([*rounds.merges, (rounds.clusters[keep], rounds.clusters[drop], heights)])
 

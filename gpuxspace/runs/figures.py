@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gpuxspace.subtypes.evaluation import SPACES
+
 # Okabe and Ito's colours, then Paul Tol's; both sets stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#000000")
 _GREY = "#8a8f98"
-SPACES = ("feature", "explanation")
 REDUCTION_NAMES = {"pca": "PCA", "isomap": "Isomap", "tsne": "t-SNE"}
 
 _PALE = "#d3d6db"

@@ -8,7 +8,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from gpuxspace.runs.figures import REDUCTION_NAMES, SPACES, Picture, colour
+from gpuxspace.runs.figures import REDUCTION_NAMES, Picture, colour
+from gpuxspace.subtypes.evaluation import SPACES
 from gpuxspace.subtypes.refits import FOLDS, ROUNDS
 
 CITATION = (

@@ -1,5 +1,6 @@
 """The paper's Table 1: how well known classes stand out in feature space and in explanation space."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,12 @@ from gpuxspace.geometry.prototypes import MICRO_CLUSTERS, micro_tree
 from gpuxspace.geometry.space import Space
 from gpuxspace.subtypes.budget import require_room
 from gpuxspace.subtypes.paper import MAX_EXACT_CASES, explanation_space
+from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.settings import Settings
 from gpuxspace.subtypes.study import Study, announce
 from gpuxspace.trees.forest import Growth
 
+SPACES = ("feature", "explanation")
 REDUCTIONS = ("none", "pca", "isomap", "tsne")
 COLUMNS = ("reduction", "space", "davies_bouldin", "calinski_harabasz", "silhouette", "ami")
 
@@ -32,26 +35,31 @@ def evaluate_spaces(engine: Engine, study: Study, settings: Settings) -> Evaluat
     _require_classes(diagnosis.case_names, np.bincount(diagnosis.classes))
     require_room(device, sample, settings, evaluating=True)
     announce(study)
-    with engine.clock.stage("prepare"):
-        sample = sample.loaded(device)
-    values = sample.rows.source
-    model = engine.fit(sample.rows, sample.is_case, Growth(settings.trees, settings.seed))
-    spaces = {
-        "feature": lambda: View(device, imputed(device, sample.rows.subset(sample.cases).values(device))),
-        "explanation": lambda: explanation_space(device, engine.explain(model.ensemble, values, sample.cases)),
-    }
     rows = {}
     embeddings = {
         "sample_id": study.sample_ids[sample.cases],
         "class": np.array(diagnosis.case_names)[diagnosis.classes],
     }
-    for name, build in spaces.items():  # One at a time, since each can be as large as the matrix.
-        for reduction, (scores, plane) in _score_space(engine, build(), diagnosis.classes, settings).items():
+    for name, view in _spaces(engine, study.sample, settings):
+        for reduction, (scores, plane) in _score_space(engine, view, diagnosis.classes, settings).items():
             rows[reduction, name] = (reduction, name, *scores)
             if plane is not None:
                 embeddings |= {f"{name}_{reduction}_{axis + 1}": plane[:, axis] for axis in range(2)}
-    table = pd.DataFrame([rows[reduction, name] for reduction in REDUCTIONS for name in spaces], columns=COLUMNS)
+        del view
+    table = pd.DataFrame([rows[reduction, name] for reduction in REDUCTIONS for name in SPACES], columns=COLUMNS)
     return Evaluation(table, pd.DataFrame(embeddings))
+
+
+def _spaces(engine: Engine, sample: Sample, settings: Settings) -> Iterator[tuple[str, View]]:
+    """One at a time, since each can be as large as the matrix."""
+    device = engine.device
+    with engine.clock.stage("prepare"):
+        sample = sample.loaded(device)
+    model = engine.fit(sample.rows, sample.is_case, Growth(settings.trees, settings.seed))
+    yield "explanation", explanation_space(device, engine.explain(model.ensemble, sample.rows.source, sample.cases))
+    cases = sample.rows.subset(sample.cases).values(device)
+    del sample
+    yield "feature", View(device, imputed(device, cases))
 
 
 def _require_classes(names: list[str], sizes: np.ndarray) -> None:
