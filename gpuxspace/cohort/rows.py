@@ -91,13 +91,15 @@ class Rows:
     def with_transform(self, transform: str) -> "Rows":
         """`auto` reads a few rows, to see whether they are counts."""
 
-        def stored(positions: np.ndarray) -> Array:
-            block = self._read(self.chosen[positions]).astype(np.float32, copy=False)
-            return block if self.columns is None else block[:, self.columns]
+        def stored(positions: np.ndarray) -> np.ndarray:
+            some = self.subset(positions)
+            parts = [to_host(self._read(some.chosen[block])) for block in some._reads(Device(1))]
+            values = np.concatenate(parts).astype(np.float32, copy=False)
+            return values if self.columns is None else values[:, self.columns]
 
         require_choice("transform", transform, TRANSFORMS)
         if transform == "auto":
-            transform = "log-cpm" if look_like_counts(self.shape, stored) else "none"
+            transform = "log-cpm" if self.remembered("counts", lambda: look_like_counts(self.shape, stored)) else "none"
         return replace(self, transform=transform)
 
     def portable(self) -> "Rows":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError
 
@@ -14,7 +14,7 @@ _MIN_FEATURES = 500
 _RUNS, _RUN = 16, 6
 
 
-def look_like_counts(shape: tuple[int, int], take: Callable[[np.ndarray], Array]) -> bool:
+def look_like_counts(shape: tuple[int, int], take: Callable[[np.ndarray], np.ndarray]) -> bool:
     """Judge from evenly spaced samples. Each condition rules out another kind of data."""
     n_samples, n_features = shape
     if n_features < _MIN_FEATURES:
@@ -22,8 +22,7 @@ def look_like_counts(shape: tuple[int, int], take: Callable[[np.ndarray], Array]
     # Runs of adjacent rows, since a store is read a chunk at a time.
     starts = np.linspace(0, max(n_samples - _RUN, 0), _RUNS).astype(int)
     rows = np.unique(np.minimum(starts[:, None] + np.arange(_RUN), n_samples - 1))
-    runs = np.array_split(rows, min(_RUNS, n_samples))
-    sample = np.nan_to_num(np.concatenate([to_host(take(run)) for run in runs]), posinf=0)
+    sample = np.nan_to_num(take(rows), posinf=0)
     # Logged values, z-scores, ordinal scores and 8-bit pixels stay small.
     if sample.min() < 0 or sample.max() < 1000 or np.median(sample.sum(axis=1, dtype=np.float64)) < 1e4:
         return False
