@@ -63,7 +63,7 @@ def discover(
         recipe: "default", or "paper" for fully grown trees, TreeSHAP and `linkage` alone.
         null_draws: How many one-population cohorts to test against; 39 by default. 0 skips stability too.
         covariate: Columns to compare with the subtypes.
-        adjust: Columns to regress out, fitted on the controls.
+        adjust: Columns to regress out, fitted on the controls and pooled with the cases where the two agree.
         group: A column that says which samples come from one patient.
         survival: The columns "TIME,EVENT".
         gene_sets: A GMT file.
