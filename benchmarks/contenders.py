@@ -16,7 +16,7 @@ from gpuxspace.device.devices import select, to_host
 from gpuxspace.engines.native import Engine
 from gpuxspace.geometry import indices
 from gpuxspace.geometry.space import Space
-from gpuxspace.trees.contribs import to_booster
+from gpuxspace.trees.contribs import xgboost_device
 from gpuxspace.trees.forest import Growth
 from gpuxspace.trees.treeshap import tree_shap
 
@@ -34,11 +34,14 @@ class Inputs(NamedTuple):
 
 
 def our_forest(given: Inputs) -> Callable[[], np.ndarray]:
-    import xgboost
-
     engine = Engine(select(given.device))
     model = engine.fit(Rows.ready(engine.device.put(given.values)), given.subtype > 0, Growth(given.trees))
-    return lambda: to_booster(model.ensemble).predict(xgboost.DMatrix(given.new_values))
+
+    def predict() -> np.ndarray:
+        shap = engine.shap(model.ensemble, engine.device.put(given.new_values))
+        return shap.base_value + to_host(shap.values.sum(axis=1, dtype=np.float64))
+
+    return predict
 
 
 def _scored(model: Any, given: Inputs, **options: Any) -> Callable[[], np.ndarray]:
@@ -87,7 +90,8 @@ def xgboost_forest(given: Inputs) -> Callable[[], np.ndarray]:
         "min_child_weight": 0.1,
         "max_cached_hist_node": 16,
     }
-    options |= {"subsample": 0.632, "colsample_bynode": given.values.shape[1] ** -0.5, "device": given.device}
+    options |= {"subsample": 0.632, "colsample_bynode": given.values.shape[1] ** -0.5}
+    options["device"] = xgboost_device(select(given.device))["device"]
     forest = xgboost.XGBClassifier(n_estimators=1, num_parallel_tree=given.trees, **options)
     return _scored(forest, given, sample_weight=_balanced(given))
 
@@ -118,7 +122,7 @@ def our_explain(given: Inputs) -> Callable[[], np.ndarray]:
 def pred_contribs(given: Inputs) -> np.ndarray:
     import xgboost
 
-    given.booster.set_param({"device": given.device})
+    given.booster.set_param(xgboost_device(select(given.device)))
     return given.booster.predict(xgboost.DMatrix(given.values), pred_contribs=True)[:200, :-1]
 
 
@@ -169,6 +173,11 @@ def our_recipe(given: Inputs, engine: str = "native") -> np.ndarray:
     return gx.discover(given.values, given.subtype > 0, engine=engine, **options).labels
 
 
+def our_default(given: Inputs) -> np.ndarray:
+    """Every default: the search over k, the null draws and the refits."""
+    return gx.discover(given.values, given.subtype > 0, device=given.device).labels
+
+
 def sklearn_and_shap(given: Inputs) -> np.ndarray:
     import shap
     from sklearn.cluster import AgglomerativeClustering
@@ -213,5 +222,6 @@ CONTENDERS: dict[str, dict[str, Callable[[Inputs], Any]]] = {
         "scikit-learn + shap": sklearn_and_shap,
         "library engine": lambda given: our_recipe(given, "library"),
     },
+    "default": {"gpuxspace": our_default},
 }
 GPU_PEERS = ("xgboost", "pred_contribs", "library engine")

@@ -8,15 +8,16 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 from threadpoolctl import threadpool_info
 
 from gpuxspace.device.devices import Device, select
@@ -73,8 +74,9 @@ def _child(pipe: Any, prepare: Callable[..., Any], arguments: tuple[Any, ...]) -
             runs.append(_timed(work)[0])
         pipe.send(Timing(float(np.median(runs)), warming, peak["host"], result() if callable(result) else result))
     except ImportError as error:
-        pipe.send(Timing(note=f"not installed: {error.name}"))
+        pipe.send(Timing(note=f"skipped: {error.name} is not installed"))
     except Exception as error:
+        traceback.print_exc()
         pipe.send(Timing(note=f"{type(error).__name__}: {error}".splitlines()[0][:100]))
 
 
@@ -85,6 +87,8 @@ def apart(function: Any, *arguments: Any) -> Any:
 
 def run_python(*arguments: object, repeats: int = 1, **environment: str) -> dict[str, float]:
     """The median time of a whole process, and its peak memory."""
+    import psutil
+
     command, seconds = [sys.executable, *map(str, arguments)], []
     for _ in range(repeats):
         mine = psutil.Process().memory_info().rss
@@ -102,8 +106,13 @@ def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 @contextmanager
-def peak_memory(device: Device | None = None) -> Iterator[dict[str, int]]:
+def peak_memory(device: Device | None = None) -> Iterator[dict[str, float]]:
     """Sample the resident memory of this process and its children, and what is taken on the current GPU."""
+    if not find_spec("psutil"):  # The time is still worth having.
+        yield {"host": np.nan, "device": np.nan}
+        return
+    import psutil
+
     peak, done, me = {"host": 0, "device": 0}, threading.Event(), psutil.Process()
 
     def watch() -> None:
@@ -151,7 +160,7 @@ def write_machine(folder: Path, device_name: str, **more: Any) -> None:
     machine = {
         "device": str(select(device_name)),
         "processor": next(models, platform.processor()),
-        "memory_gib": round(psutil.virtual_memory().total / 2**30, 1),
+        "memory_gib": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30, 1),
         "blas": sorted({f"{pool['internal_api']} {pool.get('architecture')}" for pool in pools}),
         "python": platform.python_version(),
         "versions": versions,

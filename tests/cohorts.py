@@ -1,7 +1,11 @@
 """Small cohorts with known answers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+
+import gpuxspace as gx
 
 
 def planted(n=300, p=120, k=3, *, effect=2.0, seed=0, missing=0.0):
@@ -27,3 +31,23 @@ def write_cohort(folder, n=120, p=40, seed=0):
     sheet = pd.DataFrame({"sample_id": ids, "status": np.where(is_case, "tumour", "normal"), "subtype": subtype})
     sheet.to_csv(folder / "samples.csv", index=False)
     return [folder / "matrix.tsv", "--samples", folder / "samples.csv"]
+
+
+class Store:
+    """A matrix in chunks of rows, like Zarr's, that counts what is read."""
+
+    def __init__(self, values, rows):
+        self.values, self.shape, self.chunks = values, values.shape, (rows, values.shape[1])
+        self.reads, self.on_read = [], lambda: None
+
+    @property
+    def rows_read(self):
+        return sum(self.reads)
+
+    def __getitem__(self, rows):
+        self.on_read()
+        self.reads.append(len(self.values[rows]))
+        return self.values[rows]
+
+    def cohort(self):
+        return replace(gx.read(self.values), values=self)

@@ -49,7 +49,7 @@ def test_a_patient_gets_the_same_call_alone(loaded, frames, monkeypatch):
     new, together = frames[2], loaded[0].assign(frames[2])
     alone = pd.concat([loaded[0].assign(new.iloc[row]) for row in range(10)], ignore_index=True)
     pd.testing.assert_frame_equal(alone, together[:10], atol=2e-4)
-    monkeypatch.setattr("gpuxspace.cohort.rows._BLOCK_VALUES", 1)
+    monkeypatch.setattr("gpuxspace.device.devices.Device.values_streamed", 1)
     assert list(loaded[0].assign(new.to_numpy())["subtype"]) == list(together["subtype"])
 
 

@@ -99,11 +99,11 @@ def test_repulsion_equals_the_sum_over_pairs(spread):
     position = (spread * np.random.default_rng(0).standard_normal((2, 1500))).astype(np.float32)
     gaps = position[:, :, None].astype(float) - position[:, None]
     w = 1 / (1 + (gaps**2).sum(axis=0))
-    for repel, tolerance in ((repulsion.repulsion_for(CPU, 1), 1e-4), (repulsion.GridRepulsion(CPU), 0.05)):
-        push, total = repel(position)
+    for repel, tolerance in ((repulsion.repulsion_for(CPU, 1500), 1e-4), (repulsion.GridRepulsion(CPU), 0.05)):
+        push, totals = repel(position)
         expected = (w**2 * gaps).sum(axis=2)
-        assert np.linalg.norm(push[:, :1500] - expected) < tolerance * np.linalg.norm(expected)
-        assert total[0] == pytest.approx(w.sum() - 1500, rel=tolerance)
+        assert np.linalg.norm(push - expected) < tolerance * np.linalg.norm(expected)
+        assert totals.sum() == pytest.approx(w.sum() - 1500, rel=tolerance)
 
 
 @pytest.mark.parametrize("dimensions", [2, 20, 300])

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.kernels import kernel
-from gpuxspace.device.team import Array, Team, float32, jobs, spread, uint64
+from gpuxspace.device.team import Array, Team, float32, jobs, spread, stretch, uint64
 
 _COLUMNS = 1024
 _MAX_SCORE = 5.0  # standard deviations; one wild value cannot then make a direction of its own
@@ -48,7 +48,8 @@ def _sum(team: Team, matrix: Array, classes: Array, origin: Array, sums: Array) 
     parts, n_rows = len(sums), len(classes)
     for job in jobs(team, parts * ((len(origin) + _COLUMNS - 1) // _COLUMNS)):
         part, start = job % parts, job // parts * _COLUMNS
-        for row in range(n_rows * part // parts, n_rows * (part + 1) // parts):
+        top, bottom = stretch(n_rows, part, parts)
+        for row in range(top, bottom):
             own = sums[part, classes[row]]
             for offset in spread(0, min(_COLUMNS, len(origin) - start)):
                 column = uint64(start + offset)
@@ -77,13 +78,15 @@ class Scaler(NamedTuple):
         inverse = 1 / np.where(self.deviation > 0, self.deviation, float32(np.inf))
         out = device.xp.empty((len(rows), len(inverse)), np.float32)
         arguments = device.put(rows, np.int64), device.put(self.mean), device.put(inverse), float32(limit)
-        device.run(_standardise, out.size >> 16, device.strided(values), *arguments, out)
+        count = min(len(out), out.size // device.values_per_job)
+        device.run(_standardise, count, device.strided(values), *arguments, out)
         return out
 
 
 @kernel()
 def _standardise(team: Team, matrix: Array, rows: Array, mean: Array, inverse: Array, limit: float, out: Array) -> None:
-    for position in range(len(out) * team.number // team.total, len(out) * (team.number + 1) // team.total):
+    top, bottom = stretch(len(out), team.number, team.total)
+    for position in range(top, bottom):
         start, target = rows[position] * matrix.row_step, out[position]
         for column in spread(0, len(mean)):
             score = (matrix.flat[uint64(start + column * matrix.column_step)] - mean[column]) * inverse[column]

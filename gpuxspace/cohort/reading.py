@@ -8,12 +8,11 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort import gdc, sheets, stores
+from gpuxspace.cohort import sheets, stores
 from gpuxspace.cohort.arrays import as_table, feature_names_of
 from gpuxspace.cohort.assembly import assemble
 from gpuxspace.cohort.model import Cohort, as_names, kept_apart
 from gpuxspace.cohort.table import Axis, Table
-from gpuxspace.cohort.text import read_text
 from gpuxspace.device.devices import select
 from gpuxspace.errors import InputError, require_choice
 
@@ -90,13 +89,25 @@ def _read_table(
         return as_table(stores.memory_map(path), str(path)), sheet
     if suffix in (".parquet", ".pq"):
         return as_table(sheets.parquet_frame(path), str(path)), sheet
+    return _read_delimited(path, sheet, threads, spool)
+
+
+def _read_delimited(
+    path: Path, sheet: pd.DataFrame | None, threads: int, spool: bool
+) -> tuple[Table, pd.DataFrame | None]:
+    from gpuxspace.cohort import gdc  # These need pyarrow, which an array does not.
+    from gpuxspace.cohort.text import read_text
+
     if path.is_dir():
         return gdc.read_download(path, sheets.read_sheet(gdc.find_sheet(path)) if sheet is None else sheet, threads)
-    table = _read_workbook(path, threads) if suffix in (".xlsx", ".xlsm") else read_text(path, threads, spool=spool)
+    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    table = _read_workbook(path, threads) if is_workbook else read_text(path, threads, spool=spool)
     return gdc.one_sample(table, path.name) if gdc.is_gene_counts(table) else table, sheet
 
 
 def _read_workbook(path: Path, threads: int) -> Table:
+    from gpuxspace.cohort.text import read_text
+
     with tempfile.TemporaryDirectory() as folder:
         text = Path(folder, path.name)
         text.write_text(sheets.workbook_text(path), "utf-8")

@@ -16,7 +16,7 @@ from gpuxspace.errors import InputError, require_choice
 
 ABSENT = -1
 
-_BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 24
+_LEAST_WIDTH = 2048  # The work on a narrower row needs as much room.
 _MAPPED_BYTES = 32 << 20
 
 Result = TypeVar("Result")
@@ -60,14 +60,18 @@ class Rows:
         untouched = self.columns is None and self.transform == "none" and self.effects is None
         return in_memory and untouched and self.source.dtype == np.float32 and len(self.chosen) == self.source.shape[0]
 
+    def is_in_place(self, device: Device) -> bool:
+        """Whether `values` is the source itself, and costs neither time nor memory."""
+        return self.is_whole_source and self.design is None and on_gpu(self.source) == (device.name == "cuda")
+
     def subset(self, positions: np.ndarray | slice) -> "Rows":
         design = None if self.design is None else self.design[positions]
         return replace(self, chosen=self.chosen[positions], design=design)
 
-    def blocks(self) -> list[slice]:
-        """Positions of as many rows as are held at a time, whatever the device."""
-        width = max(self.shape[1], self.source.shape[1])
-        return slices(len(self.chosen), min(_BLOCK_ROWS, max(64, _BLOCK_VALUES // width)))
+    def blocks(self, values: int = Device.values_streamed) -> list[slice]:
+        """Positions of as many rows as are held at a time, with about so many values."""
+        width = max(self.shape[1], self.source.shape[1], _LEAST_WIDTH)
+        return slices(len(self.chosen), max(64, values // width))
 
     def loaded(self, device: Device) -> "Rows":
         return replace(Rows.ready(self.values(device)), memo=self.memo, identity=self._fingerprint())
@@ -117,15 +121,18 @@ class Rows:
             if not self.checked and _has_infinity(device, whole):
                 self._refuse_infinity(device, whole, self.chosen)
             return whole
-        out = device.xp.empty(self.shape, np.float32)
-        effects = None if self.effects is None else device.put(self.effects)
+        # The cores that read a block also transform it: a GPU's logarithm rounds otherwise, and would move the bins.
+        preparer = device if on_gpu(self.source) else device.host
+        out, write = device.xp.empty(self.shape, np.float32), device.writer()
+        effects = None if self.effects is None else preparer.put(self.effects)
 
         def fill(block: slice) -> None:
-            out[block] = self._prepare(device, self.chosen[block])
+            prepared = self._prepare(preparer, self.chosen[block])
             if effects is not None and self.design is not None:
-                out[block] -= device.put(self.design[block]) @ effects
+                prepared = prepared - preparer.put(self.design[block]) @ effects
+            write(out[block], prepared)
 
-        device.map(fill, self._reads(device))
+        preparer.map(fill, self._reads(preparer))
         return out
 
     def _reads(self, device: Device) -> list[slice]:

@@ -1,9 +1,8 @@
-"""Kernels on CUDA: the thread-block versions of `team.py` and `lanes.py`, and the launch.
+"""Kernels on CUDA: the thread-block versions of `team.py` and `lanes.py`, and their compilation.
 
 Only this module imports numba-cuda.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -13,28 +12,66 @@ import numpy as np
 # numba-cuda 0.30 looks this name up while compiling, and NumPy 2.5 removed it.
 vars(np).setdefault("row_stack", np.vstack)
 
-from numba import cuda, float64, int64  # noqa: E402
+from llvmlite import ir  # noqa: E402
+from numba import cuda, float64, int64, uint32  # noqa: E402
+from numba.cuda.extending import intrinsic  # noqa: E402
 
 from gpuxspace.device import lanes, team  # noqa: E402
-from gpuxspace.device.kernels import Kernel, is_routine, rebind, source_hash, with_cache  # noqa: E402
+from gpuxspace.device.kernels import WARP, Kernel, is_routine, rebind, routine, source_hash, with_cache  # noqa: E402
 from gpuxspace.device.lanes import SEARCH_WIDTH  # noqa: E402
 from gpuxspace.device.team import Array, Team  # noqa: E402
+
+_WHOLE_WARP = 0xFFFFFFFF
+
+# These are bound anew for each kernel. They are globals because Numba does not cache a closure.
+_BODY: Any = None
+_THREADS = _LANES = _INTS = _FLOATS = 1
 
 _CUDA_VERSIONS: dict[int, Any] = {}
 
 
 def _replaces(original: Any) -> Callable[[Any], Any]:
-    return lambda function: _CUDA_VERSIONS.setdefault(id(original), cuda.jit(device=True)(function))
+    return lambda function: _CUDA_VERSIONS.setdefault(id(original), routine(function))
 
 
-@_replaces(team.spread)
-def _spread(start: int, stop: int) -> range:
-    return range(start + cuda.threadIdx.x, stop, cuda.blockDim.x)
+@intrinsic
+def _thread_index(typing: Any) -> Any:
+    """Read anew at each use. The compiler would otherwise hold all that follows from it in registers throughout."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.asm(ir.FunctionType(ir.IntType(32), []), "mov.u32 $0, %tid.x;", "=r", [], side_effect=True)
+
+    return uint32(), generate
 
 
 @_replaces(team.rank)
 def _rank() -> int:
-    return cuda.threadIdx.x
+    return int64(_thread_index()) & (_THREADS - 1)  # The mask tells the compiler how small it is.
+
+
+@routine
+def _lane() -> int:
+    return _rank() & (_LANES - 1)
+
+
+@_replaces(team.band)
+def _band() -> int:
+    return _rank() // _LANES
+
+
+@_replaces(team.bands)
+def _bands() -> int:
+    return _THREADS // _LANES
+
+
+@_replaces(team.spread)
+def _spread(start: int, stop: int) -> range:
+    return range(start + _rank(), stop, _THREADS)
+
+
+@_replaces(team.own_lanes)
+def _own_lanes(width: int) -> range:
+    return range(_lane(), min(width, _lane() + 1))
 
 
 @_replaces(team.sync)
@@ -47,33 +84,32 @@ def _team_add(array: Array, index: int, amount: int) -> int:
     return cuda.atomic.add(array, index, np.int32(amount))
 
 
-@cuda.jit(device=True)
+@routine
 def _reduce(cells: Array, value: Any, smallest: bool) -> Any:
-    thread = cuda.threadIdx.x
-    cells[thread] = value
+    """Within each warp by shuffles, and then across the warps through a cell for each."""
+    for step in range(5):
+        other = cuda.shfl_down_sync(_WHOLE_WARP, value, WARP >> (step + 1))
+        value = min(value, other) if smallest else value + other
+    if _rank() % WARP == 0:
+        cells[_rank() // WARP] = value
     cuda.syncthreads()
-    half = cuda.blockDim.x // 2
-    while half > 0:
-        if thread < half:
-            mine, other = cells[thread], cells[thread + half]
-            cells[thread] = min(mine, other) if smallest else mine + other
-        cuda.syncthreads()
-        half //= 2
-    result = cells[0]
+    value = cells[0]
+    for warp in range(1, _THREADS // WARP):
+        value = min(value, cells[warp]) if smallest else value + cells[warp]
     cuda.syncthreads()
-    return result
+    return value
 
 
 # These cells are the launch's dynamic shared memory. A static array would be defined twice, and fail to link, when
 # a kernel reaches one of these functions by two routes.
 @_replaces(team.team_sum)
 def _team_sum(value: float) -> float:
-    return _reduce(cuda.shared.array(0, float64), value, False)
+    return _reduce(cuda.shared.array(0, float64), float64(value), False)
 
 
 @_replaces(team.team_min)
 def _team_min(value: int) -> int:
-    return _reduce(cuda.shared.array(0, int64), value, True)
+    return _reduce(cuda.shared.array(0, int64), int64(value), True)
 
 
 @_replaces(lanes.splat)
@@ -83,17 +119,17 @@ def _splat(value: float, width: int) -> np.float32:
 
 @_replaces(lanes.load)
 def _load(array: Array, offset: int, width: int) -> np.float32:
-    return np.float32(array[offset + cuda.threadIdx.x])
+    return np.float32(array[np.uint64(offset + _lane())])
 
 
 @_replaces(lanes.store)
 def _store(array: Array, offset: int, value: float) -> None:
-    array[offset + cuda.threadIdx.x] = value
+    array[np.uint64(offset + _lane())] = value
 
 
 @_replaces(lanes.accumulate)
 def _accumulate(array: Array, offset: int, value: float) -> None:
-    array[offset + cuda.threadIdx.x] += value
+    array[np.uint64(offset + _lane())] += value
 
 
 @_replaces(lanes.where)
@@ -115,7 +151,7 @@ def _anywhere(mask: bool) -> bool:
 def _count_below(array: Array, offset: int, value: float) -> int:
     count = 0
     for position in range(SEARCH_WIDTH):
-        count += 1 if array[offset + position] < value else 0
+        count += 1 if array[np.uint64(offset + position)] < value else 0
     return count
 
 
@@ -134,20 +170,18 @@ def _double_bits(value: float) -> np.int64:
     return np.float64(value).view(np.int64)
 
 
-def _translate(value: Any) -> Any:
-    if id(value) in _CUDA_VERSIONS:
-        return _CUDA_VERSIONS[id(value)]
-    return _device_function(value) if is_routine(value) else value
-
-
 @cache
-def _device_function(function: Callable[..., Any]) -> Any:
-    return cuda.jit(device=True)(rebind(function, _translate))
+def _device_function(function: Callable[..., Any], threads: int, n_lanes: int) -> Any:
+    """A block's shape is compiled in, so that no loop over its threads starts with a division."""
 
+    def translate(value: Any) -> Any:
+        value = _CUDA_VERSIONS.get(id(value), value)
+        return _device_function(value, threads, n_lanes) if is_routine(value) else value
 
-# `compile_for_cuda` binds these for each kernel. They are globals because Numba does not cache a closure.
-_BODY: Any = None
-_INTS = _FLOATS = 1
+    bound = rebind(function, translate)
+    if function.__module__ == __name__:
+        bound.__globals__.update(_THREADS=threads, _LANES=n_lanes)
+    return cuda.jit(device=True, forceinline=True)(bound)
 
 
 def _entry(arguments: tuple[Any, ...]) -> None:
@@ -157,26 +191,22 @@ def _entry(arguments: tuple[Any, ...]) -> None:
 
 
 @cache
-def compile_for_cuda(declared: Kernel) -> Any:
-    entry = rebind(_entry, lambda value: value)
-    entry.__globals__.update(_BODY=_device_function(declared.function), _INTS=declared.ints, _FLOATS=declared.floats)
-    entry.__qualname__ = f"{declared.function.__name__}_{source_hash(declared.function)}"
+def _dispatcher(declared: Kernel) -> Any:
+    entry, body = rebind(_entry, lambda value: value), declared.function
+    entry.__globals__.update(_INTS=declared.ints, _FLOATS=declared.floats)
+    entry.__globals__.update(_BODY=_device_function(body, declared.gpu_threads, declared.lanes))
+    entry.__qualname__ = f"{body.__name__}_{source_hash(body)}"
     return with_cache(partial(cuda.jit, None), entry)
 
 
-def _as_argument(value: Any) -> Any:
+def compile_for_cuda(declared: Kernel, arguments: tuple[Any, ...]) -> Any:
+    """numba-cuda's kernel for arguments of these types, on the current GPU."""
+    dispatcher = _dispatcher(declared)
+    return dispatcher.compile((dispatcher.typeof_pyval(_as_device_arrays(arguments)),))
+
+
+def _as_device_arrays(value: Any) -> Any:
     if isinstance(value, tuple):
-        fields = [_as_argument(field) for field in value]
+        fields = [_as_device_arrays(field) for field in value]
         return type(value)(*fields) if hasattr(value, "_fields") else tuple(fields)
-    if isinstance(value, np.ndarray):
-        raise TypeError("a kernel was given a host array, which would be copied at each launch")
-    # The launch is on CuPy's own stream, so there is nothing to wait for.
     return cuda.as_cuda_array(value, sync=False) if hasattr(value, "__cuda_array_interface__") else value
-
-
-def launch(declared: Kernel, teams: int, arguments: tuple[Any, ...], stream: int) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Grid size")  # A small job has few teams.
-        queue, cell_bytes = stream and cuda.external_stream(stream), 8 * declared.gpu_threads
-        configured = compile_for_cuda(declared)[teams, declared.gpu_threads, queue, cell_bytes]
-    configured(_as_argument(arguments))

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -23,6 +24,7 @@ log = logging.getLogger("gpuxspace")
 
 _CACHE_LINE = 64
 _SUM_PARTS = 8
+_SMALL_UPLOAD = 2 << 20  # bytes
 
 _team_memories: Any = threading.local()  # for each kernel
 
@@ -43,6 +45,9 @@ class Device:
     xp: Any = np
     block_bytes = 8 << 20
     sum_jobs = 32  # A long sum is cut into about this many parts, however many threads there are.
+    values_per_job = 1 << 16  # of a simple pass over a matrix; fewer are not worth a team
+    values_streamed = 1 << 24  # of a matrix that passes through in blocks of rows
+    tree_groups = 1  # TreeSHAP cuts the trees into about this many groups, and explains them side by side.
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -57,6 +62,10 @@ class Device:
     def put(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         """The array on this device; it is not copied if it is there already."""
         return np.asarray(to_host(array), dtype)
+
+    def writer(self) -> Callable[[Array, Array], None]:
+        """A function `(target, values)` that fills some rows of an array on this device. Any thread may call it."""
+        return np.copyto
 
     def scratch(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """An uninitialised array that starts a cache line, so that no vector load spans two."""
@@ -79,6 +88,11 @@ class Device:
     def blocks(self, count: int, bytes_each: int) -> list[slice]:
         """Cut a range into pieces of a size that suits the device, whatever the number of threads."""
         return slices(count, max(1, self.block_bytes // max(1, bytes_each)))
+
+    @property
+    def blocks_at_once(self) -> int:
+        """How many items `map` works on at a time."""
+        return self.threads
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Apply a function to each item, in parallel. No result depends on `threads`."""
@@ -132,6 +146,12 @@ class Device:
     def free_memory(self) -> int:
         return host_memory()
 
+    def keep_pool(self) -> None:
+        """After importing a library that may have replaced the allocator."""
+
+    def make_room(self) -> None:
+        """Before a call to a library that has an allocator of its own."""
+
     def wait(self) -> None:
         """Return when all launched work is done."""
 
@@ -140,10 +160,14 @@ class Gpu(Device):
     """CuPy's current GPU."""
 
     name = "cuda"
-    block_bytes = 1 << 30
+    block_bytes = 256 << 20
     sum_jobs = 1024
+    values_per_job = 1 << 10
+    values_streamed = 1 << 26
+    tree_groups = 64
+    blocks_at_once = 1
+    scratch_bytes = 1 << 30  # for all the teams of a launch
     _MAX_TEAMS = 1 << 14
-    _TEAM_MEMORY = 4 << 30
 
     def __init__(self, threads: int) -> None:
         import cupy
@@ -151,13 +175,36 @@ class Gpu(Device):
         super().__init__(threads)
         self.xp = cupy
         self.ordinal = f"cuda:{cupy.cuda.runtime.getDevice()}"
+        self.keep_pool()
+
+    def keep_pool(self) -> None:
+        """Importing cuML or cuDF hands CuPy to RMM, which by default asks the driver for every array, and waits."""
+        adapter = sys.modules.get("rmm.allocators.cupy")
+        if adapter is not None and self.xp.cuda.get_allocator() is adapter.rmm_cupy_allocator:
+            resources = sys.modules["rmm"].mr
+            if type(resources.get_current_device_resource()) is resources.CudaMemoryResource:  # not the user's choice
+                self.xp.cuda.set_allocator(self.xp.get_default_memory_pool().malloc)
 
     def __str__(self) -> str:
         properties = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.runtime.getDevice())
         return f"GPU, {properties['name'].decode()}"
 
     def put(self, array: Array, dtype: DTypeLike | None = None) -> Array:
-        return self.xp.asarray(array, dtype)
+        if not isinstance(array, np.ndarray) or array.nbytes <= _SMALL_UPLOAD:
+            return self.xp.asarray(array, dtype)
+        if array.flags.f_contiguous and not array.flags.c_contiguous:
+            return self.put(array.T, dtype).T
+        out, write = self.xp.empty(array.shape, array.dtype if dtype is None else dtype), self.writer()
+        self.host.map(lambda rows: write(out[rows], array[rows]), self.host.blocks(len(array), array[:1].nbytes))
+        return out
+
+    def writer(self) -> Callable[[Array, Array], None]:
+        from gpuxspace.device.uploading import upload
+
+        stream = self.xp.cuda.get_current_stream()  # Each thread has its own.
+        return lambda target, values: (
+            self.xp.copyto(target, values) if on_gpu(values) else upload(target, values, stream)
+        )
 
     def scratch(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return self.xp.empty(shape, dtype)
@@ -166,12 +213,10 @@ class Gpu(Device):
         return [function(item) for item in items]
 
     def teams(self, jobs: int, bytes_each: int = 0, *, grain: int = 1) -> int:
-        return max(1, min(jobs, self._MAX_TEAMS, self._TEAM_MEMORY // max(1, bytes_each)))
+        return max(1, min(jobs, self._MAX_TEAMS, self.scratch_bytes // max(1, bytes_each)))
 
     def launch(self, kernel: Kernel, teams: int, *arguments: Any) -> None:
-        from gpuxspace.device import cuda
-
-        cuda.launch(kernel, teams, arguments, self.xp.cuda.get_current_stream().ptr)
+        _launcher()(kernel, teams, arguments)
 
     @property
     def fft(self) -> Any:
@@ -180,8 +225,20 @@ class Gpu(Device):
     def free_memory(self) -> int:
         return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
 
+    def make_room(self) -> None:
+        pool = self.xp.get_default_memory_pool()
+        if pool.free_bytes() > self.xp.cuda.runtime.memGetInfo()[0]:
+            pool.free_all_blocks()
+
     def wait(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
+
+
+@cache
+def _launcher() -> Callable[[Kernel, int, tuple[Any, ...]], None]:
+    from gpuxspace.device.launching import launch
+
+    return launch
 
 
 def select(name: str = "auto", threads: int | None = None) -> Device:

@@ -19,6 +19,8 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+WARP = 32
+
 log = logging.getLogger("gpuxspace")
 
 _ROUTINES: set[Callable[..., Any]] = set()
@@ -35,25 +37,27 @@ class Kernel:
     """A function `(team, *arguments)`, with the shape of its teams."""
 
     function: Callable[..., None]
-    gpu_threads: int
-    ints: int
-    floats: int
-    reorder: bool
+    gpu_threads: int  # a power of two, and at least a warp
+    lanes: int = WARP
+    ints: int = 1
+    floats: int = 1
+    reorder: bool = False
 
 
 def host_kernel(function: Callable[..., None]) -> Kernel:
     """Declare a kernel for small, serial work that is only ever launched on `Device.host`."""
-    return Kernel(function, 0, 1, 1, False)
+    return Kernel(function, 0)
 
 
 def kernel(
-    *, gpu_threads: int = 128, ints: int = 1, floats: int = 1, reorder: bool = False
+    *, gpu_threads: int = 128, lanes: int = WARP, ints: int = 1, floats: int = 1, reorder: bool = False
 ) -> Callable[[Callable[..., None]], Kernel]:
     """Declare a kernel, for `Device.launch`.
 
-    `ints` and `floats` size each team's fast memory. `reorder` lets the CPU vectorise floating-point sums.
+    `lanes` is the width of its lanes. `ints` and `floats` size each team's fast memory. `reorder` lets the CPU
+    vectorise floating-point sums.
     """
-    return lambda function: Kernel(function, gpu_threads, ints, floats, reorder)
+    return lambda function: Kernel(function, gpu_threads, lanes, ints, floats, reorder)
 
 
 def rebind(function: Any, translate: Callable[[Any], Any]) -> Any:

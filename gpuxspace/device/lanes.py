@@ -1,7 +1,7 @@
 """Several float32 values that move in step: a SIMD vector on the CPU, one value a thread on a GPU.
 
 These are the CPU's versions; LLVM fits the vectors to the processor. `cuda.py` has the scalar versions, where the lanes
-are the first `width` threads of a team. Arrays are flat and contiguous, and `width` is a constant.
+are the threads of one band. Arrays are flat and contiguous, and `width` is a constant.
 """
 
 import operator
@@ -196,3 +196,4 @@ for _operation, _emit in {
 _define(operator.le, lambda builder, a, b: builder.fcmp_ordered("<=", a, b), mask=True)
 _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), mask=True)
 _define(operator.and_, ir.IRBuilder.and_, mask=True)
+_define(operator.or_, ir.IRBuilder.or_, mask=True)

@@ -2,6 +2,9 @@
 
 `cuda.py` has a version of each for a thread block. Every thread of a team must reach each `sync`, `team_sum` and
 `team_min`.
+
+A team is cut into *bands*, each one set of lanes wide. A block of 128 threads with 16 lanes has 8 bands, and the CPU's
+thread is a single band.
 """
 
 from typing import Any, NamedTuple
@@ -36,6 +39,12 @@ def jobs(team: Team, count: int) -> range:
     return range(team.number, count, team.total)
 
 
+@routine
+def stretch(count: int, part: int, parts: int) -> tuple[int, int]:
+    """The start and stop of one of several nearly equal parts of a range."""
+    return count * part // parts, count * (part + 1) // parts
+
+
 # `spread(start, stop)` is this thread's share of a range. Behind a function, LLVM would not vectorise the loop.
 spread = range
 
@@ -44,6 +53,24 @@ spread = range
 def rank() -> int:
     """This thread's position in its team."""
     return 0
+
+
+@routine
+def band() -> int:
+    """This thread's band."""
+    return 0
+
+
+@routine
+def bands() -> int:
+    """How many bands the team has."""
+    return 1
+
+
+@routine
+def own_lanes(width: int) -> range:
+    """Those of the first `width` lanes that this thread holds."""
+    return range(width)
 
 
 @routine

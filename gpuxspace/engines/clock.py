@@ -4,10 +4,16 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from gpuxspace.device.devices import Device
 
 log = logging.getLogger("gpuxspace")
+
+
+@dataclass
+class Stage:
+    by: str  # what runs it; that may change while it runs
 
 
 class Clock:
@@ -20,21 +26,22 @@ class Clock:
         self._depth = 0
 
     @contextmanager
-    def stage(self, name: str, by: str = "gpuxspace") -> Iterator[None]:
+    def stage(self, name: str, by: str = "gpuxspace") -> Iterator[Stage]:
         """A stage inside another counts towards the outer one."""
+        stage = Stage(by)
         if self._depth or self.quiet:
-            yield
+            yield stage
             return
         log.debug(name, extra={"progress": None})
         start, self._depth = time.perf_counter(), 1
         try:
-            yield
+            yield stage
             self.device.wait()
         finally:
             self._depth = 0
         elapsed = time.perf_counter() - start
         self.seconds[name] = self.seconds.get(name, 0.0) + elapsed
-        self.ran_by[name] = " + ".join(dict.fromkeys([*self.ran_by.get(name, by).split(" + "), by]))
+        self.ran_by[name] = " + ".join(dict.fromkeys([*self.ran_by.get(name, stage.by).split(" + "), stage.by]))
         log.info("%s: %.2f s", name, elapsed)
 
     def approximate(self, stage: str, how: str) -> None:

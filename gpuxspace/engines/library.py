@@ -17,18 +17,17 @@ from gpuxspace.errors import InputError
 from gpuxspace.geometry import isomap, tsne
 from gpuxspace.geometry.hierarchy import cut
 from gpuxspace.geometry.space import Space
-from gpuxspace.trees.contribs import pred_contribs
+from gpuxspace.trees.contribs import library_shap, require_xgboost
 from gpuxspace.trees.forest import Growth, Model
 from gpuxspace.trees.importing import to_ensemble
 
-_CUML_MAX_DEPTH = 120  # `pred_contribs` on a GPU stops at 127.
 _CUML_BINS = 128
 
 
 class LibraryEngine(Engine):
     name = "library"
     explainer = "xgboost"
-    shap_on = staticmethod(pred_contribs)
+    shap_on = staticmethod(library_shap)
 
     def __init__(self, device: Device, model: str = "forest", workers: Workers | None = None) -> None:
         super().__init__(device, model, workers)
@@ -41,10 +40,13 @@ class LibraryEngine(Engine):
                 f'the library engine needs cuML on a GPU; in the gpuxspace folder, run pip install ".[rapids]"'
                 f" ({error})"
             ) from error
+        device.keep_pool()
+        require_xgboost(device)
 
     def _call(self, path: str, *arguments: Any, gpu: dict[str, Any], cpu: dict[str, Any], **common: Any) -> Any:
         module, name = path.rsplit(".", 1)
         function = getattr(import_module(f"{self.package}.{module}"), name)
+        self.device.make_room()
         return function(*arguments, **common, **(gpu if self.rapids else cpu))
 
     def forest(self, rows: Rows, is_case: np.ndarray, growth: Growth) -> Model:
@@ -60,7 +62,7 @@ class LibraryEngine(Engine):
                 class_weight="balanced",
                 random_state=growth.seed,
                 # More than one stream makes cuML's forest vary from run to run.
-                gpu={"max_depth": _CUML_MAX_DEPTH, "n_bins": min(_CUML_BINS, len(values)), "n_streams": 1},
+                gpu={"max_depth": None, "n_bins": min(_CUML_BINS, len(values)), "n_streams": 1},
                 cpu={"n_jobs": self.device.teams(growth.trees)},
             )
             return Model(to_ensemble(forest.fit(values, self.device.put(is_case, np.int32))), None)

@@ -20,6 +20,7 @@ from gpuxspace.geometry.pca import pca
 from gpuxspace.geometry.space import Space
 from gpuxspace.trees.binning import Bins, bin_features, bin_in_blocks
 from gpuxspace.trees.boosting import boost
+from gpuxspace.trees.contribs import require_xgboost
 from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.forest import Grove, Growth, Model, grow_trees, joined
 from gpuxspace.trees.treeshap import Shap, tree_shap
@@ -53,6 +54,8 @@ class Engine:
         self.device, self.model = device, model
         self.workers = workers or Workers(device)
         self.clock = Clock(device)
+        if model == "xgboost":
+            require_xgboost(device)
 
     @classmethod
     def quiet(cls, device: Device, model: str = "forest") -> Self:
@@ -67,7 +70,7 @@ class Engine:
 
     def map_rows(self, task: Task[Result], shared: Any, rows: Rows) -> list[Result]:
         """The same, for each block of rows as a matrix on the device."""
-        blocks = map(rows.subset, rows.blocks())
+        blocks = map(rows.subset, rows.blocks(self.device.values_streamed))
         return list(
             self.map(_with_values, (task, shared), map(Rows.portable, blocks) if self.workers.remote else blocks)
         )
@@ -94,20 +97,26 @@ class Engine:
 
     def explain(self, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
         """TreeSHAP of some rows, as a timed stage that the workers share."""
-        with self.clock.stage("treeshap", self.explainer):
-            if not self.workers.remote:
-                return self.shap_on(self.device, ensemble, values, rows)
-            columns = ensemble.used_features()
-            given = columns if len(columns) else np.array([0])
-            size = max(32, min(math.ceil(len(rows) / self.workers.count), _PIECE_VALUES // len(given)))
-            blocks, on_device = slices(len(rows), size), self.device.put(given)
-            pieces = (to_host(values[self.device.put(rows[block])[:, None], on_device]) for block in blocks)
-            out = self.device.xp.empty((len(rows), len(columns)), np.float32)
-            for block, part in zip(
-                blocks, self.map(_explain_piece, ensemble.restricted_to(given), pieces), strict=True
-            ):
-                out[block] = self.device.put(part.values)
-            return Shap(out, columns, part.base_value)
+        with self.clock.stage("treeshap", self.explainer) as stage:
+            if self.workers.remote:
+                shap = self._explain_on_workers(ensemble, values, rows)
+            else:
+                shap = self.shap_on(self.device, ensemble, values, rows)
+            if shap.instead:
+                stage.by = self.explainer = Engine.explainer
+                self.clock.approximate("treeshap", f"exact, but by gpuxspace's kernel: {shap.instead}")
+        return shap
+
+    def _explain_on_workers(self, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
+        columns = ensemble.used_features()
+        given = columns if len(columns) else np.array([0])
+        size = max(32, min(math.ceil(len(rows) / self.workers.count), _PIECE_VALUES // len(given)))
+        blocks, on_device = slices(len(rows), size), self.device.put(given)
+        pieces = (to_host(values[self.device.put(rows[block])[:, None], on_device]) for block in blocks)
+        out = self.device.xp.empty((len(rows), len(columns)), np.float32)
+        for block, part in zip(blocks, self.map(_explain_piece, ensemble.restricted_to(given), pieces), strict=True):
+            out[block] = self.device.put(part.values)
+        return part._replace(values=out, columns=columns)
 
     def shap(self, ensemble: Ensemble, values: Array) -> Shap:
         """TreeSHAP of every row, here."""

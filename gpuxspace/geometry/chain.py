@@ -21,7 +21,7 @@ def chain(device: Device, distances: Array, method: str, sizes: Array) -> Merges
     return pairs[0, :-1], pairs[1, :-1], heights
 
 
-@kernel(gpu_threads=256)
+@kernel()
 def _follow_chain(
     team: Team, distances: Array, method: int, sizes: Array, chain: Array, pairs: Array, heights: Array
 ) -> None:

@@ -18,7 +18,7 @@ def squared_distances(device: Device, points: Array) -> Array:
 
     def over(columns: slice) -> Array:
         block, out = device.scratch((n, columns.stop - columns.start), np.float64), device.xp.empty((n, n))
-        device.run(_widen, block.size >> 18, points, columns.start, block)
+        device.run(_widen, min(n, block.size // (4 * device.values_per_job)), points, columns.start, block)
         tiles = -(-n // 4)
         device.launch(_measure, device.teams(tiles * tiles, grain=1 + _TERMS_PER_TEAM // (8 * dimensions)), block, out)
         return out

@@ -2,20 +2,38 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import fused, load, splat, store
-from gpuxspace.device.team import Array, Team, float32, int32, int64, jobs, spread, team_add, uint64
+from gpuxspace.device.team import (
+    Array,
+    Team,
+    band,
+    bands,
+    float32,
+    int32,
+    int64,
+    jobs,
+    rank,
+    spread,
+    stretch,
+    sync,
+    team_add,
+    team_sum,
+    uint64,
+)
 
 MAX_EXACT = {"cpu": 10_000, "cuda": 100_000}
 
-Repulsion = Callable[[Array], tuple[Array, Array]]  # (2, n) positions → (2, ≥ n) pushes, and the (1,) total
+Repulsion = Callable[[Array], tuple[Array, Array]]  # (2, n) positions → (2, n) pushes, and the parts of the total
 
-_POINTS = 32
+_POINTS, _THREADS = 32, 128
+# In the team's floats: three sums, each [band][lane], and the tile's positions.
+_ALONG_X, _ALONG_Y, _TOTAL, _XS = range(0, 4 * _THREADS, _THREADS)
+_YS = _XS + _POINTS
 _SPACING = 0.4  # of the grid, at most; w has a width of 1
 _MIN_NODES, _MAX_NODES = 64, 2048
 _CHARGE = 1 << 10  # Charges are spread as integers, so that their order does not matter.
@@ -23,31 +41,59 @@ _POINTS_PER_JOB = 4096
 
 
 def repulsion_for(device: Device, n: int) -> Repulsion:
-    return partial(exact_repulsion, device) if n <= MAX_EXACT[device.name] else GridRepulsion(device)
+    return ExactRepulsion(device, n) if n <= MAX_EXACT[device.name] else GridRepulsion(device)
 
 
-def exact_repulsion(device: Device, position: Array) -> tuple[Array, Array]:
-    n = position.shape[1]
-    tiles = -(-n // _POINTS)
-    padded = device.xp.zeros((5, tiles * _POINTS), np.float32)
-    padded[:2, :n] = position
-    device.launch(_all_pairs, device.teams(tiles, grain=8), n, *padded)
-    return padded[2:4], padded[4, :n].sum(dtype=np.float64, keepdims=True) - n
+class ExactRepulsion:
+    """All pairs, in one launch. Each call overwrites the last one's result."""
+
+    def __init__(self, device: Device, n: int) -> None:
+        tiles = -(-n // _POINTS)
+        self.device, self.teams = device, device.teams(tiles, grain=8)
+        self.push, self.totals = device.xp.empty((2, n), np.float32), device.xp.empty(tiles)
+
+    def __call__(self, position: Array) -> tuple[Array, Array]:
+        self.device.launch(_all_pairs, self.teams, position, self.push, self.totals)
+        return self.push, self.totals
 
 
-@kernel(gpu_threads=_POINTS)
-def _all_pairs(team: Team, n: int, xs: Array, ys: Array, push_x: Array, push_y: Array, sums: Array) -> None:
-    for tile in jobs(team, len(xs) // _POINTS):
-        x, y = load(xs, tile * _POINTS, _POINTS), load(ys, tile * _POINTS, _POINTS)
+@kernel(gpu_threads=_THREADS, lanes=_POINTS, floats=3 * _THREADS + 2 * _POINTS)
+def _all_pairs(team: Team, position: Array, push: Array, totals: Array) -> None:
+    """A lane holds a point of the tile, and each band measures it against a stretch of all the points."""
+    xs, ys, cells = position[0], position[1], team.floats
+    start, stop = stretch(len(xs), band(), bands())
+    for tile in jobs(team, len(totals)):
+        for lane in spread(0, _POINTS):
+            point = min(tile * _POINTS + lane, len(xs) - 1)  # Spare lanes repeat the last point.
+            cells[_XS + lane], cells[_YS + lane] = xs[point], ys[point]
+        sync()
+        x, y = load(cells, _XS, _POINTS), load(cells, _YS, _POINTS)
         along_x = along_y = total = splat(0, _POINTS)
-        for other in range(n):
-            dx, dy = x - xs[other], y - ys[other]
+        for other in range(start, stop):
+            dx, dy = x - xs[uint64(other)], y - ys[uint64(other)]
             w = float32(1) / fused(dx, dx, fused(dy, dy, 1))
             total, squared = total + w, w * w
             along_x, along_y = fused(squared, dx, along_x), fused(squared, dy, along_y)
-        store(push_x, tile * _POINTS, along_x)
-        store(push_y, tile * _POINTS, along_y)
-        store(sums, tile * _POINTS, total)
+        store(cells, _ALONG_X + band() * _POINTS, along_x)
+        store(cells, _ALONG_Y + band() * _POINTS, along_y)
+        store(cells, _TOTAL + band() * _POINTS, total)
+        sync()
+        weight = 0.0
+        for lane in spread(0, min(_POINTS, len(xs) - tile * _POINTS)):
+            push[0, tile * _POINTS + lane] = _over_bands(cells, _ALONG_X + lane)
+            push[1, tile * _POINTS + lane] = _over_bands(cells, _ALONG_Y + lane)
+            weight += _over_bands(cells, _TOTAL + lane) - 1  # less the point's weight with itself
+        weight = team_sum(weight)
+        if rank() == 0:
+            totals[tile] = weight
+
+
+@routine
+def _over_bands(cells: Array, cell: int) -> float:
+    total = 0.0
+    for each in range(bands()):
+        total += cells[cell + each * _POINTS]
+    return total
 
 
 class GridRepulsion:

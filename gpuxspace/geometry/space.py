@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuxspace.device.devices import Device, slices
 from gpuxspace.device.kernels import kernel
-from gpuxspace.device.team import Array, Team, float32, jobs, spread, uint64
+from gpuxspace.device.team import Array, Team, float32, jobs, spread, stretch, uint64
 from gpuxspace.errors import InputError
 
 Result = TypeVar("Result")
@@ -36,7 +36,7 @@ class Space:
         # A generous bound on the error of a squared distance, relative to the two points' squared norms.
         self.precision = (16 + 2 * math.sqrt(self.dimensions)) * 2.0**-23
         bands = -(-self.dimensions // _CHUNK_COLUMNS)
-        parts = max(1, min(device.sum_jobs // bands, self.points.size >> 16))
+        parts = max(1, min(device.sum_jobs // bands, self.points.size // device.values_per_job))
         sums = device.xp.zeros((parts, self.dimensions))
         extents = device.xp.zeros(sums.shape, points.dtype)
         device.run(_summarise, parts * bands, self.points, sums, extents)
@@ -47,7 +47,8 @@ class Space:
     def centred(self, columns: slice = slice(None), *, rows: slice = slice(None)) -> Array:
         points, mean = self.points[rows], self.mean[columns]
         out = self.device.xp.empty((len(points), len(mean)), np.float32)
-        self.device.run(_centre, out.size >> 16, points, columns.start or 0, mean, self.scale, out)
+        count = min(len(out), out.size // self.device.values_per_job)
+        self.device.run(_centre, count, points, columns.start or 0, mean, self.scale, out)
         return out
 
     @cached_property
@@ -136,7 +137,8 @@ def _summarise(team: Team, points: Array, sums: Array, extents: Array) -> None:
     for job in jobs(team, parts * ((dimensions + _CHUNK_COLUMNS - 1) // _CHUNK_COLUMNS)):
         part, start = job % parts, job // parts * _CHUNK_COLUMNS
         total, extent = sums[part], extents[part]
-        for row in range(len(points) * part // parts, len(points) * (part + 1) // parts):
+        top, bottom = stretch(len(points), part, parts)
+        for row in range(top, bottom):
             values = points[row]
             for offset in spread(0, min(_CHUNK_COLUMNS, dimensions - start)):
                 column = uint64(start + offset)
@@ -146,7 +148,8 @@ def _summarise(team: Team, points: Array, sums: Array, extents: Array) -> None:
 
 @kernel()
 def _centre(team: Team, points: Array, first: int, mean: Array, scale: float, out: Array) -> None:
-    for row in range(len(out) * team.number // team.total, len(out) * (team.number + 1) // team.total):
+    top, bottom = stretch(len(out), team.number, team.total)
+    for row in range(top, bottom):
         source, target = points[row], out[row]
         for column in spread(0, len(mean)):
             target[column] = (source[uint64(first + column)] - mean[column]) * scale

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpuxspace.device.kernels import kernel, routine
-from gpuxspace.device.team import Array, Team, float32, jobs, rank, spread, team_sum, uint64
+from gpuxspace.device.team import Array, Team, float32, jobs, rank, spread, stretch, team_sum, uint64
 from gpuxspace.geometry.neighbours import Graph, Neighbours, symmetric_graph
 from gpuxspace.geometry.repulsion import repulsion_for
 from gpuxspace.geometry.space import Space
@@ -36,12 +36,12 @@ def tsne(space: Space, neighbours: Neighbours, start: Array, seed: int, perplexi
     start = _START_SPREAD * (start / (float(start[:, 0].astype(np.float64).std()) or 1.0) + jitter)
     position = xp.ascontiguousarray(start.T, np.float32)
     moved, velocity, gains = xp.empty_like(position), xp.zeros_like(position), xp.ones_like(position)
-    repel, teams = repulsion_for(device, n), device.teams(-(-n // 16), grain=16)
+    repel, teams = repulsion_for(device, n), device.teams(n, grain=256)
     for steps, exaggeration in _PHASES:
         rates = float32(n), float32(n / exaggeration)
         for _ in range(steps):
-            push, total = repel(position)
-            device.launch(_step, teams, affinities, position, push, total, *rates, velocity, gains, moved)
+            push, totals = repel(position)
+            device.launch(_step, teams, affinities, position, push, totals, *rates, velocity, gains, moved)
             position, moved = moved, position
     return xp.ascontiguousarray((position - position.mean(axis=1, keepdims=True)).T)
 
@@ -83,26 +83,29 @@ def _fit_gaussian(squared: Array, entropy: float, out: Array) -> None:
 
 @kernel(gpu_threads=32, reorder=True)
 def _step(
-    team: Team, affinities: Graph, position: Array, push: Array, total: Array, pull_rate: float, push_rate: float,
+    team: Team, affinities: Graph, position: Array, push: Array, totals: Array, pull_rate: float, push_rate: float,
     velocity: Array, gains: Array, moved: Array,
 ) -> None:  # fmt: skip
-    xs, ys = position[0], position[1]
-    for job in jobs(team, (len(xs) + 15) // 16):  # Sixteen points fill a cache line.
-        for point in range(16 * job, min(16 * job + 16, len(xs))):
-            pull_x = pull_y = float32(0)
-            for edge in spread(affinities.starts[point], affinities.starts[point + 1]):
-                other = np.uint32(affinities.targets[uint64(edge)])
-                dx, dy = xs[point] - xs[other], ys[point] - ys[other]
-                strength = affinities.weights[uint64(edge)] / (float32(1) + dx * dx + dy * dy)
-                pull_x, pull_y = pull_x + strength * dx, pull_y + strength * dy
-            downhill_x = push_rate * push[0, point] / total[0] - pull_rate * team_sum(pull_x)
-            downhill_y = push_rate * push[1, point] / total[0] - pull_rate * team_sum(pull_y)
-            if rank() == 0:
-                vx = _accelerate(velocity[0], gains[0], point, downhill_x)
-                vy = _accelerate(velocity[1], gains[1], point, downhill_y)
-                brake = _MAX_STEP / max(_MAX_STEP, math.sqrt(vx * vx + vy * vy))
-                velocity[0, point], velocity[1, point] = brake * vx, brake * vy
-                moved[0, point], moved[1, point] = xs[point] + brake * vx, ys[point] + brake * vy
+    xs, ys, total = position[0], position[1], 0.0
+    for part in spread(0, len(totals)):
+        total += totals[part]
+    total = team_sum(total)
+    first, end = stretch(len(xs), team.number, team.total)
+    for point in range(first, end):
+        pull_x = pull_y = float32(0)
+        for edge in spread(affinities.starts[point], affinities.starts[point + 1]):
+            other = np.uint32(affinities.targets[uint64(edge)])
+            dx, dy = xs[point] - xs[other], ys[point] - ys[other]
+            strength = affinities.weights[uint64(edge)] / (float32(1) + dx * dx + dy * dy)
+            pull_x, pull_y = pull_x + strength * dx, pull_y + strength * dy
+        downhill_x = push_rate * push[0, point] / total - pull_rate * team_sum(pull_x)
+        downhill_y = push_rate * push[1, point] / total - pull_rate * team_sum(pull_y)
+        if rank() == 0:
+            vx = _accelerate(velocity[0], gains[0], point, downhill_x)
+            vy = _accelerate(velocity[1], gains[1], point, downhill_y)
+            brake = _MAX_STEP / max(_MAX_STEP, math.sqrt(vx * vx + vy * vy))
+            velocity[0, point], velocity[1, point] = brake * vx, brake * vy
+            moved[0, point], moved[1, point] = xs[point] + brake * vx, ys[point] + brake * vy
 
 
 @routine

@@ -79,10 +79,10 @@ def discover(
         cohort = _as_cohort(running, cohort, samples, samples_in, design.label)
         study = plan_study(cohort, design, transform)
         sets = None if gene_sets is None else read_gene_sets(gene_sets, study.feature_names)
-        findings, sample = find_subtypes(running, study, settings, sets)
+        findings, sample, pictured = find_subtypes(running, study, settings, sets)
     findings = findings._replace(summary=plain(findings.summary | provenance(running, settings)))
     cases = sample.rows.subset(sample.cases)
-    source = Source(cases, cohort.samples.iloc[cases.chosen], running.device.name, running.device.threads)
+    source = Source(cases, pictured, cohort.samples.iloc[cases.chosen], running.device.name, running.device.threads)
     return Discovery(findings, source)
 
 

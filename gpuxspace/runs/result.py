@@ -21,7 +21,7 @@ from gpuxspace.runs.folders import check_target, new_folder
 from gpuxspace.runs.tables import write_json, write_table
 from gpuxspace.subtypes.assignment import assign, match_features
 from gpuxspace.subtypes.discovery import Findings
-from gpuxspace.subtypes.pictures import picture_tables
+from gpuxspace.subtypes.pictures import Pictured, picture_tables
 from gpuxspace.trees.explanations import Explanations
 
 CONTENTS = ("summary.json", "subtypes.tsv", "markers.tsv", "gene_sets.tsv", "report.html", "figures", archive.FILE_NAME)
@@ -31,6 +31,7 @@ class Source(NamedTuple):
     """The cases of the cohort that a Discovery came from. A saved run does not hold their values."""
 
     cases: Rows
+    pictured: Pictured
     sheet: pd.DataFrame
     device: str
     threads: int
@@ -159,8 +160,8 @@ class Discovery:
         """The pictures' tables cost more than a small run does, so they wait until someone looks."""
         tables = self._findings.tables
         if "spaces" not in tables and self._source is not None:
-            seed = self.summary["settings"]["seed"]
-            tables |= picture_tables(self._engine(), self._findings.model, self._source.cases, tables["subtypes"], seed)
+            pictured, seed = self._source.pictured, self.summary["settings"]["seed"]
+            tables |= picture_tables(self._engine(), self._findings.model, pictured, tables["subtypes"], seed)
         return tables
 
     def _explanations(self) -> Explanations:

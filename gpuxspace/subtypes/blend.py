@@ -35,6 +35,10 @@ def rows_seen(shape: tuple[int, int]) -> int:
     return min(shape[0], MAX_ROWS, max(2000, MAX_VALUES // shape[1]))
 
 
+def min_leaf(n_seen: int) -> int:
+    return max(_MIN_LEAF, n_seen // _MAX_LEAVES)
+
+
 def blend(engine: Engine, sample: Sample, settings: Settings) -> Fit:
     device, seen = engine.device, sample.at_most(rows_seen(sample.rows.shape), settings.seed)
     if len(seen) < len(sample.is_case):
@@ -42,7 +46,7 @@ def blend(engine: Engine, sample: Sample, settings: Settings) -> Fit:
     with engine.clock.stage("prepare"):
         part = sample.subset(seen).loaded(device)
     values = part.rows.source
-    growth = Growth(settings.trees, settings.seed, max(_MIN_LEAF, len(seen) // _MAX_LEAVES), part.groups)
+    growth = Growth(settings.trees, settings.seed, min_leaf(len(seen)), part.groups)
     model = engine.fit(part.rows, part.is_case, growth)
     shap = engine.explain(model.ensemble, values, part.cases)
 

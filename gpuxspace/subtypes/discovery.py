@@ -18,6 +18,7 @@ from gpuxspace.subtypes.covariates import compare_covariate
 from gpuxspace.subtypes.encoder import Fit, Partition
 from gpuxspace.subtypes.gene_sets import pathway_table
 from gpuxspace.subtypes.markers import marker_table, with_controls
+from gpuxspace.subtypes.pictures import Pictured
 from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.settings import Settings
 from gpuxspace.subtypes.signal import measure_signal
@@ -39,7 +40,7 @@ class Findings(NamedTuple):
 
 def find_subtypes(
     engine: Engine, study: Study, settings: Settings, gene_sets: dict[str, np.ndarray] | None
-) -> tuple[Findings, Sample]:
+) -> tuple[Findings, Sample, Pictured]:
     _require_enough(study.sample)
     device, settings = engine.device, _fitted_to(settings, len(study.sample.cases))
     require_room(device, study.sample, settings)
@@ -90,7 +91,11 @@ def find_subtypes(
         summary["survival"], tables["survival"] = compare_survival(study.outcomes, partition.labels)
     if gene_sets:
         tables["gene_sets"] = pathway_table(gene_sets, mean_shap)
-    return Findings(summary, tables, fit.encoded.coordinates, model), sample
+    return (
+        Findings(summary, tables, fit.encoded.coordinates, model),
+        sample,
+        Pictured(device, sample, fit, settings.seed),
+    )
 
 
 def _require_enough(sample: Sample) -> None:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuxspace.device.devices import Device, slices, to_host
-from gpuxspace.device.kernels import kernel
-from gpuxspace.device.team import Array, Team, jobs, spread, uint64
+from gpuxspace.device.kernels import WARP, kernel
+from gpuxspace.device.team import Array, Team, jobs, spread, stretch, uint64
 from gpuxspace.geometry.eigen import ROUGH
 from gpuxspace.geometry.pca import pca
 from gpuxspace.geometry.space import Space
@@ -49,7 +49,7 @@ class Population(NamedTuple):
             values = xp.ascontiguousarray(cases[:, block].T)
             order = xp.argsort(values, axis=1)
             ordered[block] = xp.take_along_axis(values, order, axis=1)
-            device.run(_score_runs, len(order), ordered[block], order, sums, scores[block])
+            device.run(_score_runs, -(-len(order) // WARP), ordered[block], order, sums, scores[block])
 
         device.map(score, device.blocks(width, 32 * n))
         radii = device.serially(_radii, device, scores)
@@ -153,11 +153,12 @@ def _deal(team: Team, ordered: Array, order: Array, out: Array) -> None:
             out[uint64(order[feature, place]), feature] = ordered[feature, place]
 
 
-@kernel(gpu_threads=1)
+@kernel(gpu_threads=WARP)
 def _score_runs(team: Team, ordered: Array, order: Array, sums: Array, scores: Array) -> None:
     """Equal values share the mean of their quantiles. A missing value scores 0."""
     n = ordered.shape[1]
-    for feature in jobs(team, len(ordered)):
+    first, end = stretch(len(ordered), team.number, team.total)
+    for feature in spread(first, end):
         values, present, start = ordered[feature], n, 0
         while present > 0 and values[present - 1] != values[present - 1]:
             present -= 1

@@ -20,7 +20,10 @@ class Trial:
         positions = sample.at_most(max(refits.rows_refitted(sample.rows.shape), 6 * settings.ks[-1]), settings.seed)
         self.is_whole = len(positions) == len(sample.is_case)
         self.cases = np.searchsorted(sample.cases, positions[sample.is_case[positions]])
-        self.sample = sample._replace(rows=Rows.ready(fit.values)) if self.is_whole else sample.subset(positions)
+        self.sample = sample.subset(positions)
+        if np.isin(positions, fit.seen).all():  # They are on the device already.
+            held = Rows.ready(fit.values).subset(np.searchsorted(fit.seen, positions))
+            self.sample = self.sample._replace(rows=held)
 
     def test(self) -> tuple[Evidence, Shape | None]:
         engine, device, settings = self.engine, self.engine.device, self.settings

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuxspace.device.devices import Device, Strided, slices
-from gpuxspace.device.kernels import kernel, routine
+from gpuxspace.device.kernels import WARP, kernel, routine
 from gpuxspace.device.lanes import SEARCH_WIDTH, count_below, prefetch
-from gpuxspace.device.team import Array, Team, float32, jobs, spread, sync, uint64
+from gpuxspace.device.team import Array, Team, float32, jobs, spread, stretch, sync, uint64
 
 N_CODES = SEARCH_WIDTH * SEARCH_WIDTH
 MISSING = N_CODES - 1
@@ -53,7 +53,7 @@ def _empty_bins(device: Device, shape: tuple[int, int], sample_of: Callable[[sli
     def find_edges(columns: slice) -> None:
         sample = sample_of(columns).T.copy(order="C")
         sample.sort(axis=1)
-        device.run(_place_edges, len(sample), sample, bins.edges[columns])
+        device.run(_place_edges, -(-len(sample) // WARP), sample, bins.edges[columns])
 
     device.map(find_edges, device.blocks(n_features, 32 * len(_sampled_rows(n_samples))))
     return bins
@@ -65,10 +65,11 @@ def _encode_rows(device: Device, values: Array, first_row: int, bins: Bins) -> N
     device.run(_encode, tiles, matrix, len(values), edges, bins.codes, first_row, tiles)
 
 
-@kernel(gpu_threads=1)
+@kernel(gpu_threads=WARP)
 def _place_edges(team: Team, sample: Array, edges: Array) -> None:
     """Each row of `sample` is sorted, with missing values last. It is overwritten."""
-    for feature in jobs(team, len(sample)):
+    first, end = stretch(len(sample), team.number, team.total)
+    for feature in spread(first, end):
         values, out = sample[feature], edges[feature]
         gaps = 0
         for position in range(1, len(values)):

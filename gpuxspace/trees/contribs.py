@@ -1,6 +1,7 @@
 """An Ensemble as an xgboost booster, and TreeSHAP through xgboost's `pred_contribs`."""
 
 import json
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from gpuxspace.device.devices import Device, slices
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError
 from gpuxspace.trees.ensemble import LARGEST, LEAF, Ensemble, Nodes
-from gpuxspace.trees.treeshap import Shap
+from gpuxspace.trees.treeshap import Shap, tree_shap
 
 _NO_PARENT = 2**31 - 1
 _VALUES_AT_ONCE = 1 << 25  # `pred_contribs` returns a dense block on the host.
@@ -67,12 +68,58 @@ def _tree_document(tree: Nodes, index: int, features: str) -> dict[str, Any]:
 
 
 def xgboost_device(device: Device) -> dict[str, Any]:
-    """xgboost's parameters for a device. A build without CUDA would only warn, and use the CPU."""
+    """xgboost's parameters for a device, which is made ready for it."""
+    require_xgboost(device)
+    device.make_room()
+    return {"device": device.ordinal, "nthread": device.threads}
+
+
+def require_xgboost(device: Device) -> None:
+    """Called before any training too. Without a GPU that it can use, xgboost would only warn, and take the CPU."""
+    if device.name == "cuda" and (fault := _gpu_fault(device.ordinal)):
+        raise InputError(f"xgboost cannot use the GPU: {fault}. The native engine's forest does not need it")
+
+
+@cache
+def _gpu_fault(ordinal: str) -> str | None:
+    try:
+        import xgboost
+    except ImportError:
+        return "it is not installed"
+    if not xgboost.build_info()["USE_CUDA"]:
+        return "it was built without CUDA; install the xgboost package, not xgboost-cpu"
+    try:
+        with xgboost.config_context(verbosity=0):
+            trial = xgboost.train({"device": ordinal}, xgboost.DMatrix(np.eye(2), np.arange(2)), 1)
+    except xgboost.core.XGBoostError as error:
+        return str(error).splitlines()[0]
+    used = json.loads(trial.save_config())["learner"]["generic_param"]["device"]
+    return None if used == ordinal else "its CUDA runtime finds none"
+
+
+def gpu_depth_fault(ensemble: Ensemble, version: str) -> str | None:
+    """Why this release of xgboost cannot explain these trees on a GPU, or None if it can."""
+    release, depth = tuple(map(int, version.split(".")[:2])), ensemble.depth()
+    if release < (3, 3):  # It counts a feature once on a path.
+        limit, fits = "31 features on a path", min(depth, len(ensemble.used_features())) <= 31
+    else:
+        deepest = 63 if release == (3, 3) else 127
+        limit, fits = f"depth {deepest}", depth <= deepest
+    return None if fits else f"on a GPU, xgboost {version} stops at {limit}, and the trees reach depth {depth}"
+
+
+def library_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
+    """xgboost's TreeSHAP. Where that fails on a GPU, the native kernel gives the same values, and no model is lost."""
     import xgboost
 
-    if device.name == "cuda" and not xgboost.build_info()["USE_CUDA"]:
-        raise InputError("this xgboost was built without CUDA; install the xgboost package, not xgboost-cpu")
-    return {"device": device.ordinal, "nthread": device.threads}
+    if device.name == "cpu":
+        return pred_contribs(device, ensemble, values, rows)
+    if not (fault := gpu_depth_fault(ensemble, xgboost.__version__)):
+        try:
+            return pred_contribs(device, ensemble, values, rows)
+        except xgboost.core.XGBoostError as error:
+            fault = f"xgboost failed: {str(error).splitlines()[0]}"
+    return tree_shap(device, ensemble, values, rows)._replace(instead=fault)
 
 
 def pred_contribs(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:

@@ -46,6 +46,21 @@ class Ensemble(NamedTuple):
     def tree(self, index: int) -> Nodes:
         return Nodes(*(field[self.starts[index] : self.starts[index + 1]] for field in self.nodes))
 
+    def part(self, trees: slice) -> "Ensemble":
+        if trees.stop - trees.start == self.n_trees:
+            return self
+        starts = self.starts[trees.start : trees.stop + 1]
+        nodes = Nodes(*(field[starts[0] : starts[-1]] for field in self.nodes))
+        return self._replace(nodes=nodes, starts=starts - starts[0])
+
+    def depth(self) -> int:
+        """The most splits on a path."""
+        depth, roots, reached = 0, self.starts[:-1], self.starts[:-1]
+        while (splits := self.nodes.left[reached] != LEAF).any():
+            left = roots[splits] + self.nodes.left[reached[splits]]
+            depth, roots, reached = depth + 1, np.tile(roots[splits], 2), np.r_[left, left + 1]
+        return depth
+
     def used_features(self) -> np.ndarray:
         return np.flatnonzero(np.bincount(self.nodes.feature[self.nodes.left != LEAF]))
 

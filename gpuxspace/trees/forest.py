@@ -12,6 +12,7 @@ from gpuxspace.trees.growing import MAX_PENDING, VOTE_SCALE, Training, Workspace
 from gpuxspace.trees.splitting import Rules
 
 _NODES_AT_ONCE = 1 << 22
+_SAMPLE_BYTES = 36  # in a team's Workspace
 _NODE_BYTES = sum(np.dtype(kind).itemsize for kind in NODE_TYPES)
 
 
@@ -49,6 +50,19 @@ def joined(groves: list[Grove], n_features: int) -> Model:
     return Model(ensemble, np.where(count > 0, total / (VOTE_SCALE * np.maximum(count, 1)), np.nan))
 
 
+def scratch_needed(device: Device, n_samples: int, growth: Growth) -> int:
+    """The bytes that growing takes, besides the bins."""
+    teams, at_once, capacity = _room(device, n_samples, growth.trees, growth.min_leaf)
+    return teams * _SAMPLE_BYTES * n_samples + at_once * capacity * _NODE_BYTES
+
+
+def _room(device: Device, n_samples: int, n_trees: int, min_leaf: int) -> tuple[int, int, int]:
+    """How many teams grow trees, how many trees one launch grows, and the most nodes in a tree."""
+    capacity = 2 * (n_samples // min_leaf) + 1
+    teams = device.teams(n_trees, _SAMPLE_BYTES * n_samples + _NODE_BYTES * capacity)
+    return teams, min(n_trees, teams * max(1, _NODES_AT_ONCE // (teams * capacity))), capacity
+
+
 def grow_trees(device: Device, bins: Bins, is_case: np.ndarray, growth: Growth, which: slice) -> Grove:
     xp, (n_features, n_samples), count = device.xp, bins.codes.shape, which.stop - which.start
     data = Training(
@@ -62,15 +76,13 @@ def grow_trees(device: Device, bins: Bins, is_case: np.ndarray, growth: Growth, 
     )
     half_bits = ((n_features - 1).bit_length() + 1) // 2
     rules = Rules(n_samples, n_features, half_bits, math.isqrt(n_features), growth.min_leaf)
-    capacity = 2 * (n_samples // growth.min_leaf) + 1
-    teams = device.teams(count, 36 * n_samples + _NODE_BYTES * capacity)
+    teams, at_once, capacity = _room(device, n_samples, count, growth.min_leaf)
     work = Workspace(
         xp.empty((teams, n_samples), np.int32),
         xp.empty((teams, 2, n_samples), np.int64),
         xp.empty((teams, MAX_PENDING, 8), np.int64),
         xp.zeros((teams, 2, n_samples), np.int64),
     )
-    at_once = min(count, teams * max(1, _NODES_AT_ONCE // (teams * capacity)))
     out = Nodes(*(xp.empty((at_once, capacity), dtype) for dtype in NODE_TYPES))
     trees: list[Nodes] = []
     for batch in slices(count, at_once):

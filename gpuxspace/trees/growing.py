@@ -20,7 +20,7 @@ from gpuxspace.device.team import (
 )
 from gpuxspace.trees.binning import MISSING, N_CODES
 from gpuxspace.trees.ensemble import LARGEST, LEAF, Nodes
-from gpuxspace.trees.splitting import FLOATS, INTS, Node, Rules, best_split, pack, unpack
+from gpuxspace.trees.splitting import FLOATS, GROUP, INTS, THREADS, Node, Rules, best_split, pack, unpack
 
 VOTE_SCALE = 1 << 20  # Votes are added as integers, so that their order does not matter.
 MAX_PENDING = 40  # The smaller child is grown first, so about log₂(samples) nodes wait at most.
@@ -49,7 +49,7 @@ class Workspace(NamedTuple):
     votes: Array  # (teams, 2, samples) int64; the sum of out-of-bag leaf values, and their number
 
 
-@kernel(gpu_threads=256, ints=INTS + 2, floats=FLOATS)
+@kernel(gpu_threads=THREADS, lanes=GROUP, ints=INTS + 2, floats=FLOATS)
 def grow(team: Team, data: Training, rules: Rules, first_tree: int, work: Workspace, out: Nodes, sizes: Array) -> None:
     """Fill a row of each of `out`'s (trees, capacity) arrays for each tree."""
     samples, pending, votes = work.samples[team.number], work.pending[team.number], work.votes[team.number]
@@ -74,7 +74,7 @@ def grow(team: Team, data: Training, rules: Rules, first_tree: int, work: Worksp
                 continue
 
             column = data.codes[feature * rules.n_samples : (feature + 1) * rules.n_samples]
-            last, missing_left = cut % N_CODES, cut >= N_CODES
+            last, missing_left = cut // 2, cut % 2 == 1
             middle, weight, cases, next_code, missing = _partition(
                 team, column, source, target, node.start, node.stop, last, missing_left
             )

@@ -43,10 +43,8 @@ class Planned(NamedTuple):
     expected: float  # the trees' mean output over their training weight
 
 
-def plan_trees(host: Device, ensemble: Ensemble, trees: slice) -> Planned:
-    starts = ensemble.starts[trees.start : trees.stop + 1]
-    nodes = Nodes(*(field[starts[0] : starts[-1]] for field in ensemble.nodes))
-    starts = starts - starts[0]
+def plan_trees(host: Device, ensemble: Ensemble) -> Planned:
+    nodes, starts = ensemble.nodes, ensemble.starts
     n_trees, n_steps, largest = len(starts) - 1, 2 * starts[-1], np.diff(starts).max()
     ints, floats = np.empty((n_steps, 3), np.int32), np.empty((n_steps, 5), np.float32)
     covers, shapes, means = np.empty((n_steps, 2)), np.empty((n_trees, 3), np.int64), np.empty(n_trees)

@@ -9,6 +9,7 @@ from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import accumulate, fused, load, prefetch, splat, store, where
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, sync, uint64
 from gpuxspace.trees.ensemble import Ensemble
+from gpuxspace.trees.shap_groups import SLOT, TREE, Groups, group_trees
 from gpuxspace.trees.shap_plan import (
     COLUMN,
     DEPTH,
@@ -20,28 +21,32 @@ from gpuxspace.trees.shap_plan import (
     THRESHOLD,
     VALUE,
     Plan,
+    Planned,
     plan_trees,
+    points_needed,
 )
 
 ROWS = 32
 
 _NODES_AT_ONCE = 1 << 18  # This bounds the tables' memory.
+_USUAL_DEPTH = 64  # Fully grown trees at TCGA's size stay below it.
 _NEGLIGIBLE = float32(1e-20)  # Products stop shrinking here: subnormal numbers are slow.
-_COLUMNS_AT_ONCE = 128
+_COLUMNS_AT_ONCE, _COLUMNS_ADDED = 128, 16
 
 
 class Shap(NamedTuple):
     values: Array  # (rows, used features) float32
     columns: np.ndarray  # the used features, ascending
     base_value: float
+    instead: str = ""  # why the native kernel ran, if xgboost was asked for
 
 
 class _Workspace(NamedTuple):
-    """A row for each team; within it, the lane is the last axis."""
+    """Within a row, the lane is the last axis."""
 
-    inputs: Array  # [column] float32
-    credit: Array  # [column] float64, since a feature can be credited millions of times
-    stack: Array  # [depth]: whether the row is still on the path for that edge's feature, then [point][product, sum]
+    inputs: Array  # for each tile at work, [slot] float32
+    credit: Array  # the same in float64, since a feature can be credited millions of times
+    stack: Array  # for each team, [depth]: whether the row is on the path for that feature, then [point][product, sum]
 
 
 def tree_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
@@ -49,39 +54,73 @@ def tree_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarra
     columns = ensemble.used_features()
     narrow = ensemble.restricted_to(columns)
     out = device.xp.empty((len(rows), len(columns)), np.float32)
-    source = (device.strided(values), device.put(rows, np.int64), device.put(columns, np.int64))
+    matrix, chosen = device.strided(values), device.put(rows, np.int64)
     base_value = ensemble.intercept
     for trees in slices(ensemble.n_trees, max(1, _NODES_AT_ONCE * ensemble.n_trees // int(ensemble.starts[-1]))):
-        planned = plan_trees(device.host, narrow, trees)
+        by_slot, groups = group_trees(narrow.part(trees), columns, device.tree_groups)
+        planned = plan_trees(device.host, by_slot)
         base_value += planned.expected
-        if out.size == 0:
-            continue
-        level = (1 + 2 * planned.points) * ROWS
-        width, height = len(columns) * ROWS, (planned.depth + 1) * level
-        grain = 1 + STEPS_PER_THREAD // (1 + len(planned.plan.ints))
-        teams = device.teams(-(-len(rows) // ROWS), 12 * width + 4 * height, grain=grain)
-        work = _Workspace(
-            device.scratch((teams, width), np.float32),
-            device.scratch((teams, width), np.float64),
-            device.scratch((teams, height), np.float32),
-        )
-        plan = Plan(*(device.put(part) for part in planned.plan))
-        device.launch(_explain, teams, plan, *source, work, level, out, trees.start > 0)
+        if out.size:
+            _run_plan(device, planned, groups, matrix, chosen, out, trees.start > 0)
     return Shap(out, columns, base_value)
+
+
+def scratch_needed(device: Device, n_rows: int, n_features: int, n_trees: int, n_nodes: int) -> int:
+    """A generous estimate of the bytes that explaining takes, besides its input and its result."""
+    n_groups, planned = min(n_trees, device.tree_groups), min(n_nodes, _NODES_AT_ONCE)
+    depth = min(_USUAL_DEPTH, n_nodes // n_trees)
+    tile_bytes = _tile_bytes(min(planned // 2, n_groups * n_features), n_groups, depth, points_needed(depth))
+    step_bytes = 32 + 8 * points_needed(depth)
+    return 2 * planned * step_bytes + device.teams(-(-n_rows // ROWS), tile_bytes) * tile_bytes
+
+
+def _tile_bytes(n_slots: int, n_groups: int, depth: int, points: int) -> int:
+    return ROWS * (12 * n_slots + 4 * n_groups * (depth + 1) * (1 + 2 * points))
+
+
+def _run_plan(
+    device: Device, planned: Planned, groups: Groups, matrix: Strided, rows: Array, out: Array, add: bool
+) -> None:
+    """A team explains a tile of rows by a group of trees. Several groups' credits are then added in their order."""
+    n_groups, level = len(groups.bounds) - 1, (1 + 2 * planned.points) * ROWS
+    width, height = len(groups.features) * ROWS, (planned.depth + 1) * level
+    grain = 1 + STEPS_PER_THREAD // (1 + len(planned.plan.ints))
+    tile_bytes = _tile_bytes(len(groups.features), n_groups, planned.depth, planned.points)
+    tiles = device.teams(-(-len(rows) // ROWS), tile_bytes, grain=grain)
+    work = _Workspace(
+        device.scratch((tiles, width), np.float32),
+        device.scratch((tiles, width), np.float64),
+        device.scratch((tiles * n_groups, height), np.float32),
+    )
+    plan, bounds, features = (
+        Plan(*map(device.put, planned.plan)),
+        device.put(groups.bounds),
+        device.put(groups.features),
+    )
+    if n_groups == 1:
+        device.launch(_explain, tiles, plan, bounds, features, matrix, rows, work, level, out, add)
+        return
+    starts, slots = device.put(groups.starts), device.put(groups.slots)
+    for wave in slices(len(rows), tiles * ROWS):
+        count, part = -(-(wave.stop - wave.start) // ROWS), out[wave]
+        device.launch(_explain, count * n_groups, plan, bounds, features, matrix, rows[wave], work, level, part, add)
+        device.run(_add_groups, count * -(-out.shape[1] // _COLUMNS_ADDED), work.credit, starts, slots, part, add)
 
 
 @kernel(gpu_threads=ROWS)
 def _explain(
-    team: Team, plan: Plan, matrix: Strided, rows: Array, columns: Array, work: _Workspace, level: int, out: Array,
-    add: bool,
+    team: Team, plan: Plan, bounds: Array, features: Array, matrix: Strided, rows: Array, work: _Workspace, level: int,
+    out: Array, add: bool,
 ) -> None:  # fmt: skip
-    inputs, credit, stack = work.inputs[team.number], work.credit[team.number], work.stack[team.number]
-    for tile in jobs(team, (len(rows) + ROWS - 1) // ROWS):
-        first = tile * ROWS
-        _gather(matrix, rows, first, columns, inputs, credit)
+    """With one group, this fills `out`. With several, each tile needs a row of `work`, and its credit stays there."""
+    n_groups = len(bounds) - 1
+    place, group = team.number // n_groups, team.number % n_groups
+    inputs, credit, stack = work.inputs[place], work.credit[place], work.stack[team.number]
+    for tile in range(place, (len(rows) + ROWS - 1) // ROWS, team.total // n_groups):
+        _gather(matrix, rows, tile * ROWS, features, bounds[group, SLOT], bounds[group + 1, SLOT], inputs, credit)
         for cell in range(0, level, ROWS):
             store(stack, cell, splat(1, ROWS))
-        for tree in range(len(plan.trees)):
+        for tree in range(bounds[group, TREE], bounds[group + 1, TREE]):
             points, table = plan.trees[tree, 2], plan.trees[tree, 3]
             for step in range(plan.trees[tree, 0], plan.trees[tree, 1]):
                 ints = plan.ints[uint64(step)]
@@ -90,7 +129,22 @@ def _explain(
                 else:
                     _leave(ints, plan.tables, table, points, credit, stack, level)
                 table += 2 * points
-        _scatter(credit, out, first, add)
+        if n_groups == 1:
+            _scatter(credit, out, tile * ROWS, add)
+
+
+@kernel()
+def _add_groups(team: Team, credit: Array, starts: Array, slots: Array, out: Array, add: bool) -> None:
+    n_rows, n_columns = out.shape
+    across = (n_columns + _COLUMNS_ADDED - 1) // _COLUMNS_ADDED
+    for job in jobs(team, (n_rows + ROWS - 1) // ROWS * across):
+        tile, first = job // across, job % across * _COLUMNS_ADDED
+        for cell in spread(first * ROWS, min(first + _COLUMNS_ADDED, n_columns) * ROWS):
+            column, lane, total = cell // ROWS, cell % ROWS, 0.0
+            for position in range(starts[column], starts[column + 1]):
+                total += credit[tile, slots[position] * ROWS + lane]
+            if tile * ROWS + lane < n_rows:
+                _deliver(out[tile * ROWS + lane], column, total, add)
 
 
 @routine
@@ -128,18 +182,22 @@ def _leave(ints: Array, tables: Array, table: int, points: int, credit: Array, s
 
 
 @routine
-def _gather(matrix: Strided, rows: Array, first: int, columns: Array, inputs: Array, credit: Array) -> None:
-    for cell in spread(0, len(credit)):
-        credit[cell] = 0
-    for start in range(0, len(columns), _COLUMNS_AT_ONCE):
-        stop = min(start + _COLUMNS_AT_ONCE, len(columns))
+def _gather(
+    matrix: Strided, rows: Array, first: int, features: Array, low: int, high: int, inputs: Array, credit: Array
+) -> None:
+    """Fill the slots from `low` to `high` with a tile's values, and clear their credit."""
+    own = credit[low * ROWS : high * ROWS]
+    for cell in spread(0, len(own)):
+        own[cell] = 0
+    for start in range(low, high, _COLUMNS_AT_ONCE):
+        stop = min(start + _COLUMNS_AT_ONCE, high)
         for lane in range(ROWS):
             offset = rows[min(first + lane, len(rows) - 1)] * matrix.row_step  # Spare lanes repeat the last row.
-            for column in spread(start, stop):
-                ahead = columns[uint64(min(column + _COLUMNS_AT_ONCE, len(columns) - 1))]
+            for slot in spread(start, stop):
+                ahead = features[uint64(min(slot + _COLUMNS_AT_ONCE, high - 1))]
                 prefetch(matrix.flat, offset + ahead * matrix.column_step)
-                cell = uint64(offset + columns[uint64(column)] * matrix.column_step)
-                inputs[uint64(column * ROWS + lane)] = matrix.flat[cell]
+                cell = uint64(offset + features[uint64(slot)] * matrix.column_step)
+                inputs[uint64(slot * ROWS + lane)] = matrix.flat[cell]
     sync()
 
 
@@ -151,6 +209,10 @@ def _scatter(credit: Array, out: Array, first: int, add: bool) -> None:
         for lane in range(min(ROWS, n_rows - first)):
             row = out[first + lane]
             for column in spread(start, min(start + _COLUMNS_AT_ONCE, n_columns)):
-                total = credit[uint64(column * ROWS + lane)]
-                row[uint64(column)] = total + row[uint64(column)] if add else total
+                _deliver(row, column, credit[uint64(column * ROWS + lane)], add)
     sync()
+
+
+@routine
+def _deliver(row: Array, column: int, total: float, add: bool) -> None:
+    row[uint64(column)] = total + row[uint64(column)] if add else total

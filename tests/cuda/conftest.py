@@ -1,18 +1,38 @@
 import pytest
 
-from gpuxspace.device.devices import gpu_fault
-from tests.cuda import stand_in
+from gpuxspace.device.devices import Gpu
 
-HAS_GPU = gpu_fault() is None
+
+def _sees_a_gpu():
+    """A GPU that is there but fails its trial kernel must fail the tests, not skip them."""
+    try:
+        import cupy
+
+        return cupy.cuda.runtime.getDeviceCount() > 0
+    except Exception:
+        return False
+
+
+HAS_GPU = _sees_a_gpu()
+
+
+@pytest.fixture(scope="session")
+def cupy():
+    if not HAS_GPU:
+        pytest.skip("needs a GPU, or a CUDA emulator")
+    import cupy
+
+    return cupy
 
 
 @pytest.fixture
-def cupy():
-    """The real CuPy on a GPU, and the stand-in elsewhere."""
-    if HAS_GPU:
-        import cupy
+def launches(cupy, monkeypatch):
+    """Each launch on the GPU, as (kernel, teams)."""
+    made, launch = [], Gpu.launch
 
-        yield cupy
-    else:
-        with stand_in.installed() as fake:
-            yield fake
+    def record(device, kernel, teams, *arguments):
+        made.append((kernel, teams))
+        launch(device, kernel, teams, *arguments)
+
+    monkeypatch.setattr(Gpu, "launch", record)
+    return made

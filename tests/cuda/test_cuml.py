@@ -1,29 +1,40 @@
-"""The library engine's GPU calls. Without a GPU, the real cuML checks each call, and scikit-learn then answers it."""
+"""The library engine's GPU calls.
+
+cuML needs real hardware. Elsewhere scikit-learn answers each call, once the real cuML has checked it, if that is
+installed. The arrays are CuPy's under an emulator, and NumPy's without one.
+"""
 
 import inspect
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import xgboost
 from sklearn.ensemble import RandomForestClassifier
 
 import gpuxspace as gx
-from gpuxspace.device.devices import Device, select
+from gpuxspace.device import devices
+from gpuxspace.device.devices import Device, Gpu, on_gpu, select, to_host
 from gpuxspace.engines import library
-from gpuxspace.trees.treeshap import tree_shap
+from gpuxspace.geometry import tsne
+from gpuxspace.trees import contribs
+from gpuxspace.trees.ensemble import LEAF, Ensemble, Nodes
+from gpuxspace.trees.importing import to_ensemble
 from tests.cohorts import planted
-from tests.cuda import stand_in
 from tests.cuda.conftest import HAS_GPU
+
+HAS_CUML = find_spec("cuml") is not None
 
 pytestmark = pytest.mark.cuda
 
 # What cuML 26.10 accepts once it fits, from its source: the constructors check nothing.
 ACCEPTED = {
     "RandomForestClassifier": lambda o, X: (
-        type(o["max_depth"]) is type(o["min_samples_leaf"]) is int
-        and o["max_depth"] <= 127
+        o["max_depth"] is None
+        and type(o["min_samples_leaf"]) is int
         and o["n_bins"] <= len(X)
         and o["class_weight"] == "balanced"
     ),
@@ -40,54 +51,73 @@ ACCEPTED = {
 }
 
 
+class HostAsGpu(Device):
+    name, ordinal = "cuda", "cuda:0"
+
+
+def from_device(*arrays):
+    assert all(on_gpu(array) == HAS_GPU for array in arrays)
+    return map(to_host, arrays)
+
+
 class Answered:
     def __init__(self, real, twin, options):
-        self.real, self.options = real(**options), options
+        self.real, self.options = real and real(**options), options
         self.twin = twin(
             **{name: value for name, value in options.items() if name in twin().get_params() and name != "connectivity"}
         )
 
     def _call(self, method, X, *rest):
-        assert hasattr(self.real, method)
-        assert ACCEPTED[type(self.real).__name__](self.options, X)
-        return getattr(self.twin, method)(*stand_in.unwrap((X, *rest)))
+        assert not HAS_CUML or hasattr(self.real, method)
+        assert ACCEPTED[type(self.twin).__name__](self.options, X)
+        return getattr(self.twin, method)(*from_device(X, *rest))
 
     def fit(self, X, *rest):
         fitted = self._call("fit", X, *rest)
         if hasattr(fitted, "children_"):
-            return SimpleNamespace(children_=stand_in.wrap(fitted.children_))
-        assert hasattr(self.real, "as_sklearn")
+            return SimpleNamespace(children_=select("cuda").put(fitted.children_))
+        assert not HAS_CUML or hasattr(self.real, "as_sklearn")
         return SimpleNamespace(as_sklearn=lambda: fitted)
 
     def fit_transform(self, X):
-        return stand_in.wrap(self._call("fit_transform", X))
+        return select("cuda").put(self._call("fit_transform", X))
+
+
+class AnsweredModule:
+    def __init__(self, path):
+        self.path = path
+
+    def __getattr__(self, name):
+        real = getattr(import_module(self.path), name) if HAS_CUML else None
+        twin = getattr(import_module(self.path.replace("cuml", "sklearn")), name)
+        if inspect.isclass(twin):
+            return lambda **options: Answered(real, twin, options)
+        return lambda *arguments: inspect.signature(real or twin).bind(*arguments) and twin(*from_device(*arguments))
 
 
 @pytest.fixture
-def rapids(monkeypatch):
-    pytest.importorskip("cuml")
-    if HAS_GPU:
-        yield
+def some_gpu(monkeypatch):
+    if not HAS_GPU:
+        monkeypatch.setattr(devices, "gpu_fault", lambda: None)
+        monkeypatch.setattr(devices, "Gpu", HostAsGpu)
+
+
+@pytest.fixture
+def rapids(some_gpu, monkeypatch):
+    monkeypatch.setattr(tsne, "_PHASES", ((20, 12.0), (20, 1.0)))
+    if HAS_GPU and HAS_CUML:
         return
-    modules = {
-        name: import_module(f"cuml.{name}")
-        for name in ("ensemble", "cluster", "decomposition", "manifold", "metrics.cluster")
-    }
+    pred_contribs, device = contribs.pred_contribs, select("cuda")
 
-    class Module:
-        def __init__(self, path):
-            self.path = path.removeprefix("cuml.")
+    def on_host(device, ensemble, values, rows):
+        shap = pred_contribs(device.host, ensemble, *from_device(values), rows)
+        return shap._replace(values=device.put(shap.values))
 
-        def __getattr__(self, name):
-            real, twin = getattr(modules[self.path], name), getattr(import_module(f"sklearn.{self.path}"), name)
-            if inspect.isclass(real):
-                return lambda **options: Answered(real, twin, options)
-            return lambda *arguments: inspect.signature(real).bind(*arguments) and twin(*stand_in.unwrap(arguments))
-
-    monkeypatch.setattr(library, "import_module", Module)
-    monkeypatch.setattr(library.LibraryEngine, "shap_on", staticmethod(tree_shap))  # xgboost would need real pointers.
-    with stand_in.installed():
-        yield
+    monkeypatch.setattr(library, "import_module", AnsweredModule)
+    monkeypatch.setattr(contribs, "_gpu_fault", lambda ordinal: None)
+    monkeypatch.setattr(contribs, "pred_contribs", on_host)
+    if HAS_GPU:  # An emulator lacks cuSOLVER's.
+        monkeypatch.setattr(device.xp.linalg, "eigh", lambda matrix: map(device.put, np.linalg.eigh(matrix.get())))
 
 
 @pytest.mark.parametrize("linkage", ["single", "ward"])
@@ -102,6 +132,7 @@ def test_evaluate_on_cuml(rapids, linkage):
     )
     ran_by = table.attrs["ran_by"]
     assert (ran_by["forest"], ran_by["tsne"], ran_by["isomap"]) == ("cuML", "cuML", "gpuxspace")
+    assert ran_by["treeshap"] == "xgboost"
     assert ran_by["clustering"] == ("cuML" if linkage == "single" else "gpuxspace")
 
 
@@ -127,8 +158,83 @@ def test_a_forest_exported_as_cuml_exports_it_keeps_its_explanations():
     )
 
 
-def test_without_cuml_the_error_gives_the_install_command(cupy, monkeypatch):
+def test_without_cuml_the_error_gives_the_install_command(some_gpu, monkeypatch):
     monkeypatch.setitem(sys.modules, "cuml", None)
     with pytest.raises(gx.InputError, match=r'pip install "\.\[rapids\]"'):
         library.LibraryEngine(select("cuda"))
     assert library.LibraryEngine(Device(1)).library == "scikit-learn"
+
+
+def comb(depth, n_features):
+    """One tree in which every right child but the last is split again."""
+    left = np.full(2 * depth + 1, LEAF)
+    left[0:-1:2] = np.arange(1, 2 * depth, 2)
+    ones = np.ones(len(left))
+    return Ensemble.of([Nodes(left, np.arange(len(left)) // 2 % n_features, ones, ones, ones, ones)], n_features)
+
+
+@pytest.mark.parametrize(
+    ("version", "n_features", "deepest"), [("3.2.0", 200, 31), ("3.3.0", 5, 63), ("3.4.1", 5, 127), ("4.0.0", 200, 127)]
+)
+def test_the_depth_limit_is_the_installed_xgboosts(version, n_features, deepest):
+    assert contribs.gpu_depth_fault(comb(deepest, n_features), version) is None
+    assert f"reach depth {deepest + 1}" in contribs.gpu_depth_fault(comb(deepest + 1, n_features), version)
+    assert contribs.gpu_depth_fault(comb(200, 31), "3.2.0") is None
+
+
+def test_depth_is_scikit_learns():
+    forest = RandomForestClassifier(7, random_state=0).fit(*planted(effect=0.3)[:2])
+    assert to_ensemble(forest).depth() == max(tree.get_depth() for tree in forest)
+
+
+@pytest.mark.parametrize("cause", ["too deep", "out of memory"])
+def test_a_trained_forest_is_explained_whatever_xgboost_says(rapids, monkeypatch, cause):
+    def refuse(*arguments):
+        raise xgboost.core.XGBoostError(f"{cause}\nStack trace")
+
+    values, is_case, _ = planted(100, 24, effect=4.0)
+    options = {"k": 3, "null_draws": 0, "trees": 20, "recipe": "paper", "engine": "library", "device": "cuda"}
+    expected = gx.discover(values, is_case, **options)
+    monkeypatch.setattr(contribs, "pred_contribs", refuse)
+    if cause == "too deep":
+        monkeypatch.setattr(Ensemble, "depth", lambda self: 500)
+        monkeypatch.setattr(xgboost, "__version__", "3.3.0")
+    found = gx.discover(values, is_case, **options)
+    assert found.labels.tolist() == expected.labels.tolist()
+    assert (expected.summary["ran_by"]["treeshap"], found.summary["ran_by"]["treeshap"]) == ("xgboost", "gpuxspace")
+    assert ("stops at depth 63" if cause == "too deep" else cause) in found.summary["approximations"]["treeshap"]
+
+
+def test_an_xgboost_without_the_gpu_is_refused_before_the_matrix_is_read(some_gpu):
+    if contribs._gpu_fault("cuda:0") is None:
+        pytest.skip("xgboost has a GPU")
+    with pytest.raises(gx.InputError, match="xgboost cannot use the GPU"):
+        gx.discover("no such file", label="status", model="xgboost", device="cuda")
+
+
+@pytest.mark.parametrize("pooled_by_the_user", [False, True])
+def test_cupy_has_a_pool_again_after_cuml_is_imported(monkeypatch, pooled_by_the_user):
+    cupy = pytest.importorskip("cupy")
+    if HAS_CUML:  # Its import does set this allocator.
+        adapter = import_module("rmm.allocators.cupy")
+    else:
+        adapter = SimpleNamespace(rmm_cupy_allocator=lambda size: cupy.cuda.memory.alloc(size))
+    resource = type("CudaMemoryResource", (), {})
+    current = object() if pooled_by_the_user else resource()
+    rmm = SimpleNamespace(mr=SimpleNamespace(CudaMemoryResource=resource, get_current_device_resource=lambda: current))
+
+    def import_cuml(name):
+        monkeypatch.setitem(sys.modules, "rmm", rmm)
+        monkeypatch.setitem(sys.modules, "rmm.allocators.cupy", adapter)
+        cupy.cuda.set_allocator(adapter.rmm_cupy_allocator)
+
+    monkeypatch.setattr(library, "import_module", import_cuml)
+    monkeypatch.setattr(contribs, "_gpu_fault", lambda ordinal: None)
+    gpu, before = Gpu.__new__(Gpu), cupy.cuda.get_allocator()  # Without a driver, it cannot ask for its number.
+    gpu.xp = cupy
+    try:
+        library.LibraryEngine(gpu)
+        after = cupy.cuda.get_allocator()
+    finally:
+        cupy.cuda.set_allocator(before)
+    assert after == (adapter.rmm_cupy_allocator if pooled_by_the_user else cupy.get_default_memory_pool().malloc)

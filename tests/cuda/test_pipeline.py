@@ -1,59 +1,71 @@
-"""The whole GPU path: on a GPU where there is one, and on the strict stand-in for CuPy elsewhere."""
+"""The whole GPU path, beside the CPU's. The cohorts are small enough for an emulator."""
 
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.manifold import trustworthiness
-from sklearn.metrics import adjusted_mutual_info_score
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 import gpuxspace as gx
 from gpuxspace.device.devices import on_gpu, select
-from gpuxspace.geometry import isomap, repulsion
-from gpuxspace.subtypes import blend, paper, refits
+from gpuxspace.geometry import isomap, repulsion, tsne
+from gpuxspace.subtypes import blend, paper
+from gpuxspace.trees import contribs
 from tests.cohorts import planted
-from tests.cuda import stand_in
-from tests.cuda.conftest import HAS_GPU
 
 pytestmark = pytest.mark.cuda
 
 
+def assert_same_forest(found, expected):
+    for ours, theirs in zip(*(run._findings.model.encoder.ensemble.nodes for run in (found, expected)), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
 def test_auto_takes_the_gpu_and_says_so(cupy, caplog):
-    values, is_case, _ = planted()
+    values, is_case, _ = planted(100, 24)
     with caplog.at_level("INFO", "gpuxspace"):
-        found = gx.discover(values, is_case, k=3, null_draws=0)
+        found = gx.discover(values, is_case, k=3, null_draws=0, trees=10)
     assert found.summary["device"] == "cuda"
     assert "Running on GPU" in caplog.text
 
 
-def test_both_devices_grow_the_same_forest(cupy):
-    values, is_case, _ = planted(6000, 300, effect=0.5, missing=0.05)  # Its weights' products are inexact in float32.
-    on_cpu, on_card = (gx.ExplanationSpace(8, device=name).fit(values, is_case) for name in ("cpu", "cuda"))
+@pytest.mark.parametrize("levels", [3, 1000])
+def test_both_devices_grow_the_same_forest(cupy, levels):
+    values, is_case, _ = planted(6000, 40, effect=0.5, missing=0.05)  # Its weights' products are inexact in float32.
+    values = (levels * values).round()
+    on_cpu, on_card = (gx.ExplanationSpace(2, device=name).fit(values, is_case) for name in ("cpu", "cuda"))
     for expected, found in zip(on_cpu.ensemble_.nodes, on_card.ensemble_.nodes, strict=True):
         np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_a_whole_run_agrees_with_the_cpu(cupy, recipe, tmp_path):
-    values, is_case, truth = planted(missing=0.02)
+def test_a_whole_run_agrees_with_the_cpu(cupy, recipe):
+    values, is_case, truth = planted(160, 30, effect=3.0, missing=0.02)
     values = np.asfortranarray(values.round())
     extras = {"adjust": np.random.default_rng(0).random(len(values)), "group": np.arange(len(values)) // 2}
-    options = {"recipe": recipe, "null_draws": 19, "trees": 60, "k": "2-4", **extras}
-    found, expected = (
-        gx.discover(data, is_case, device=name, **options)
-        for data, name in ((cupy.asarray(values), "cuda"), (values, "cpu"))
-    )
-    assert (found.k, found.verdict) == (expected.k, expected.verdict)
-    assert adjusted_mutual_info_score(expected.labels, found.labels) > 0.95
+    options = {"recipe": recipe, "null_draws": 4, "trees": 20, "k": "2-4", **extras}
+    found, expected = (gx.discover(values, is_case, device=name, **options) for name in ("cuda", "cpu"))
+    assert_same_forest(found, expected)
+    assert (found.k, found.verdict, found.p_value) == (expected.k, expected.verdict, expected.p_value)
+    assert adjusted_rand_score(expected.labels, found.labels) >= 0.99
     assert adjusted_mutual_info_score(truth, found.labels) > 0.7
+
+
+def test_a_cupy_matrix_is_adjusted_and_saved(cupy, tmp_path):
+    values, is_case, truth = planted(100, 24, effect=4.0)
+    age = np.random.default_rng(0).random(100)
+    found = gx.discover(cupy.asarray(values + 9 * age[:, None]), is_case, k=3, null_draws=0, trees=20, adjust=age)
+    assert adjusted_mutual_info_score(truth, found.labels) > 0.9
     assert gx.load(found.save(tmp_path / "run")).labels.tolist() == found.labels.tolist()
 
 
 def test_counts_from_the_host_and_new_patients(cupy):
-    values, is_case, _ = planted(200, 600)
+    values, is_case, _ = planted(100, 600)
     counts = np.random.default_rng(0).poisson(np.exp(values + np.linspace(-1, 9, 600) ** 3 / 70)).astype(np.float32)
-    labels = np.where(np.arange(200) < 5, np.nan, is_case)
-    found = gx.discover(counts, labels, k=3, null_draws=0, device="cuda")
+    labels = np.where(np.arange(100) < 5, np.nan, is_case)
+    found, expected = (gx.discover(counts, labels, k=3, null_draws=0, trees=40, device=on) for on in ("cuda", "cpu"))
     assert found.summary["cohort"]["transform"] == "log-cpm"
+    assert_same_forest(found, expected)
     calls = found.assign(cupy.asarray(counts[labels == 1]), device="cuda")
     assert calls["subtype"].tolist() == found.labels.tolist()
 
@@ -62,26 +74,27 @@ def test_counts_from_the_host_and_new_patients(cupy):
 def test_a_cohort_streams_through_the_card(cupy, recipe, monkeypatch):
     monkeypatch.setattr(blend, "MAX_ROWS", 300)
     monkeypatch.setattr(paper, "MAX_EXACT_CASES", 100)
-    monkeypatch.setattr(refits, "MAX_ROWS", 200)
     values, is_case, truth = planted(900, 40)
-    found = gx.discover(values, is_case, k=3, recipe=recipe, null_draws=2, trees=50, device="cuda")
+    found = gx.discover(values, is_case, k=3, recipe=recipe, null_draws=0, trees=30, device="cuda")
     assert found.summary["approximations"]
     assert adjusted_mutual_info_score(truth, found.labels) > 0.85
 
 
 @pytest.mark.parametrize("linkage", ["ward", "average"])
-def test_table_1_agrees_with_the_cpu(cupy, linkage):
-    values, is_case, truth = planted(missing=0.01)
+def test_table_1_agrees_with_the_cpu(cupy, linkage, monkeypatch):
+    monkeypatch.setattr(tsne, "_PHASES", ((20, 12.0), (20, 1.0)))  # Its rows are not compared.
+    values, is_case, truth = planted(120, 100, missing=0.01)
     classes = np.full(len(values), -1)
     classes[is_case] = truth
     found, expected = (
-        gx.evaluate(values, classes, case=[0, 1, 2], linkage=linkage, device=name) for name in ("cuda", "cpu")
+        gx.evaluate(values, classes, case=[0, 1, 2], linkage=linkage, trees=20, device=name) for name in ("cuda", "cpu")
     )
     np.testing.assert_allclose(found.iloc[:6, 2:], expected.iloc[:6, 2:], rtol=1e-2, atol=1e-2)
 
 
 def test_stages_return_cupy_for_cupy(cupy, monkeypatch):
     monkeypatch.setitem(repulsion.MAX_EXACT, "cuda", 100)
+    monkeypatch.setattr(tsne, "_PHASES", ((40, 12.0), (40, 1.0)))
     values, is_case, _ = planted(200, 20)
     forest, space = RandomForestClassifier(5, random_state=0).fit(values, is_case), gx.ExplanationSpace(10)
     space.fit(cupy.asarray(values), cupy.asarray(is_case))
@@ -99,24 +112,9 @@ def test_isomap_bridges_and_uses_landmarks(cupy, monkeypatch):
     np.testing.assert_allclose(gx.isomap(points, device="cuda"), gx.isomap(points, device="cpu"), atol=1e-2)
 
 
-def test_the_matrix_goes_up_once_and_only_results_come_down():
-    values, is_case, _ = planted(3000, 3000)
-    with stand_in.installed():
-        stand_in.traffic.clear()
-        gx.discover(values, is_case, k=3, recipe="paper", trees=10, null_draws=0, device="cuda")
-    assert values.nbytes < stand_in.traffic["up"] < 1.1 * values.nbytes
-    assert stand_in.traffic["down"] < 0.1 * values.nbytes
-
-
-def test_a_job_too_large_for_the_card_is_refused(cupy, monkeypatch):
-    monkeypatch.setattr(type(select("cuda")), "free_memory", lambda self: 1 << 20)
-    with pytest.raises(gx.InputError, match=r"needs about \d+ MiB of GPU memory, but only 1 MiB"):
-        gx.discover(*planted()[:2], device="cuda")
-
-
-@pytest.mark.skipif(not HAS_GPU, reason="xgboost needs a real GPU")
 def test_xgboost_trains_and_explains_on_the_gpu(cupy):
-    pytest.importorskip("xgboost")
+    if fault := contribs._gpu_fault(select("cuda").ordinal):
+        pytest.skip(f"xgboost cannot use this GPU: {fault}")
     values, is_case, truth = planted()
     assert (
         adjusted_mutual_info_score(

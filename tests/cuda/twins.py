@@ -1,20 +1,18 @@
-"""Tiny jobs that together launch every CUDA kernel. Each must give on a GPU what it gives on the CPU.
+"""Small jobs that together launch every CUDA kernel. Each must give on a GPU what it gives on the CPU.
 
-Run as a module, this checks them in the CUDA simulator, which needs a process of its own.
+`python -m tests.cuda.twins` checks them without pytest, and without CuPy's pool, in which an overrun would go unseen.
 """
 
 import importlib
 import pkgutil
 import sys
-from dataclasses import replace
-from functools import cache
 from unittest import mock
 
 import numpy as np
 
 import gpuxspace
 from gpuxspace.cohort.moments import Scaler, class_moments
-from gpuxspace.device.devices import Device, select, to_host
+from gpuxspace.device.devices import Device, Gpu, select, to_host
 from gpuxspace.device.kernels import Kernel
 from gpuxspace.device.probe import exercise
 from gpuxspace.geometry import repulsion, tsne
@@ -23,10 +21,9 @@ from gpuxspace.geometry.linkage import linkage
 from gpuxspace.geometry.neighbours import nearest_neighbours
 from gpuxspace.geometry.space import Space
 from gpuxspace.subtypes.null import Population
-from gpuxspace.trees.binning import bin_features
+from gpuxspace.trees.binning import Bins, bin_features
 from gpuxspace.trees.forest import Growth, grow_forest
 from gpuxspace.trees.treeshap import tree_shap
-from tests.cuda import stand_in
 
 
 def cohort(n=60, p=5):
@@ -43,18 +40,41 @@ def points(n, p):
     return np.random.default_rng(1).standard_normal((n, p)).astype(np.float32)
 
 
+def grown(device, bins, is_case, growth):
+    model = grow_forest(device, bins, is_case, growth)
+    return [*model.ensemble.nodes, model.out_of_bag]
+
+
 def forest(device):
-    values, is_case = cohort()
+    """Noisy labels and rounded values, so that deep, small nodes have many equally good cuts."""
+    values, is_case = cohort(300, 30)
+    values, is_case = (4 * values).round(), is_case ^ (np.arange(300) % 4 == 0)
+    values[:, 9], values[:, 10], values[:, 11] = values[:, 8], 1, np.nan
     bins = bin_features(device, device.put(values))
-    plain = grow_forest(device, bins, is_case, Growth(1))
-    grouped = grow_forest(device, bins, is_case, Growth(1, 1, 12, np.arange(60) // 3))
-    return [*bins, *plain.ensemble.nodes, plain.out_of_bag, *grouped.ensemble.nodes, grouped.out_of_bag]
+    growths = Growth(4), Growth(2, 1, 3, np.arange(300) // 3)
+    return [*bins, *(part for growth in growths for part in grown(device, bins, is_case, growth))]
+
+
+def wide_forest(device):
+    """More candidates than one batch holds; and so few that vary that the search must go on past them."""
+    rng, is_case = np.random.default_rng(0), np.arange(60) % 2 == 0
+    codes = rng.integers(256, size=(70_000, 60), dtype=np.uint8)
+    edges = np.broadcast_to(np.arange(256, dtype=np.float32), (70_000, 256))
+    rare = codes[:400] * (np.arange(400) % 100 == 0)[:, None]
+    both = (Bins(device.put(each), device.put(edges[: len(each)].copy())) for each in (codes, rare))
+    return [part for bins in both for part in grown(device, bins, is_case, Growth(1))]
 
 
 def treeshap(device):
-    (values, is_case), host = cohort(), Device(1)
-    ensemble = grow_forest(host, bin_features(host, values), is_case, Growth(2)).ensemble
-    return [tree_shap(device, ensemble, device.put(values), np.arange(35)).values]
+    (values, is_case), host = cohort(100, 20), Device(1)
+    ensemble = grow_forest(host, bin_features(host, values), is_case, Growth(70)).ensemble
+
+    def explained(trees):
+        return tree_shap(device, ensemble.part(slice(0, trees)), device.put(values), np.arange(70)).values
+
+    with mock.patch.object(Gpu, "scratch_bytes", 1), mock.patch("gpuxspace.trees.treeshap._NODES_AT_ONCE", 40):
+        in_waves_and_parts = explained(9)
+    return [explained(1), explained(70), in_waves_and_parts]
 
 
 def ward(device):
@@ -71,7 +91,7 @@ def chain(device):
 
 
 def embeddings(device):
-    space = Space(device, device.put(points(9, 2)))
+    space = Space(device, device.put(points(41, 2)))
     neighbours = nearest_neighbours(space, 4)
     with mock.patch.object(tsne, "_PHASES", ((1, 12.0), (1, 1.0))):
         return [
@@ -95,44 +115,24 @@ def statistics(device):
     return [*moments, scores, population.scores, drawn]
 
 
-TWINS = {job.__name__: job for job in (forest, treeshap, ward, chain, embeddings, grid, statistics)}
+TWINS = {job.__name__: job for job in (forest, wide_forest, treeshap, ward, chain, embeddings, grid, statistics)}
+TOLERANCES = {"forest": 0, "wide_forest": 0, "embeddings": 1e-3, "grid": 1e-3}
 
 
 def check(name):
+    tolerance = TOLERANCES.get(name, 1e-5)
     for found, expected in zip(TWINS[name](select("cuda")), TWINS[name](Device(2)), strict=True):
-        if name == "forest":
-            np.testing.assert_array_equal(to_host(found), expected)
-        else:
-            np.testing.assert_allclose(
-                to_host(found), expected, rtol=1e-3 if name in ("embeddings", "grid") else 1e-5, atol=2e-6
-            )
+        np.testing.assert_allclose(to_host(found), expected, rtol=tolerance, atol=tolerance and 2e-6)
 
 
 def gpu_kernels():
     names = (module.name for module in pkgutil.walk_packages(gpuxspace.__path__, "gpuxspace."))
-    modules = (importlib.import_module(name) for name in names if name != "gpuxspace.device.cuda")
-    return {
-        value
-        for module in modules
-        for value in vars(module).values()
-        if isinstance(value, Kernel) and value.gpu_threads
-    }
-
-
-@cache
-def with_one_warp(kernel):
-    """Each simulated thread is a Python thread."""
-    return replace(kernel, gpu_threads=min(kernel.gpu_threads, 32))
-
-
-def run_in_simulator(kernel, teams, arguments):
-    from gpuxspace.device import cuda
-
-    with mock.patch.object(cuda, "_as_argument", lambda value: value):
-        cuda.launch(with_one_warp(kernel), teams, arguments, 0)
+    values = (value for name in names for value in vars(importlib.import_module(name)).values())
+    return {value for value in values if isinstance(value, Kernel) and value.gpu_threads}
 
 
 if __name__ == "__main__":
-    sys.setswitchinterval(1e-5)  # The simulator's barrier is a busy loop.
-    with stand_in.installed(run_in_simulator):
-        check(sys.argv[1])
+    select("cuda").xp.cuda.set_allocator(None)
+    for name in sys.argv[1:] or TWINS:
+        check(name)
+        print(f"{name}: as on the CPU", flush=True)
