@@ -21,6 +21,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from gpuxspace.device.devices import Device, select
+from gpuxspace.errors import InputError
 
 _PACKAGES = (
     "gpuxspace", "numpy", "numba", "scipy", "pandas", "pyarrow", "distributed", "cupy-cuda13x", "numba-cuda",
@@ -76,7 +77,8 @@ def _child(pipe: Any, prepare: Callable[..., Any], arguments: tuple[Any, ...]) -
     except ImportError as error:
         pipe.send(Timing(note=f"skipped: {error.name} is not installed"))
     except Exception as error:
-        traceback.print_exc()
+        if not isinstance(error, InputError):
+            traceback.print_exc()
         pipe.send(Timing(note=f"{type(error).__name__}: {error}".splitlines()[0][:100]))
 
 

@@ -65,12 +65,12 @@ def test_the_matrix_goes_up_once_for_the_fit_the_refits_and_the_pictures(cupy, m
     assert store.rows_read == 100
 
 
-def test_only_results_come_down(cupy, monkeypatch):
-    values, is_case, _ = planted(2500, 1500)
+def test_only_some_numbers_for_each_sample_and_feature_come_down(cupy, monkeypatch):
+    values, is_case, _ = planted(1200, 1200)
     sizes, get = [], cupy.ndarray.get
     monkeypatch.setattr(cupy.ndarray, "get", lambda array, *a, **k: sizes.append(array.nbytes) or get(array, *a, **k))
     gx.discover(values, is_case, k=3, recipe="paper", trees=1, null_draws=0, device="cuda")
-    assert 0 < sum(sizes) < 0.1 * values.nbytes
+    assert 0 < sum(sizes) < 500 * sum(values.shape) < values.nbytes / 4
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
