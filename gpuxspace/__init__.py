@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpuxspace.cohort.model import Cohort
-    from gpuxspace.cohort.reading import read
     from gpuxspace.cohort.simulation import simulate
     from gpuxspace.errors import InputError
+    from gpuxspace.io.reading import read
     from gpuxspace.runs.analyses import discover, evaluate
     from gpuxspace.runs.batch import batch
     from gpuxspace.runs.result import Discovery, load
@@ -23,7 +23,7 @@ __all__ = [
 # Each name is imported on first use, so that `gpuxspace --help` does not wait for NumPy and Numba.
 _HOMES = {
     "cohort.model": ("Cohort",),
-    "cohort.reading": ("read",),
+    "io.reading": ("read",),
     "cohort.simulation": ("simulate",),
     "errors": ("InputError",),
     "runs.analyses": ("discover", "evaluate"),

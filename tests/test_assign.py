@@ -101,9 +101,9 @@ def rewritten(folder, target, change):
 
 def test_damage_and_newer_versions_are_named(loaded, tmp_path):
     def newer(arrays):
-        arrays["document"] = np.frombuffer(json.dumps({"format_version": 2}).encode(), np.uint8)
+        arrays["document"] = np.frombuffer(json.dumps({"format_version": 3}).encode(), np.uint8)
 
-    with pytest.raises(gx.InputError, match=r"version 2.*upgrade"):
+    with pytest.raises(gx.InputError, match=r"version 3.*upgrade"):
         gx.load(rewritten(loaded[1], tmp_path, newer))
     for change in (
         lambda arrays: arrays["nodes.left"].put(0, 10**6),

@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -111,6 +112,12 @@ def test_check_says_what_was_understood(cli, tmp_path):
     assert "40 features" in cli("check", tmp_path / "matrix.tsv", "--samples-in", "columns").stdout
 
 
+def test_output_is_utf_8_in_any_locale(tmp_path):
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "gpuxspace", "check", *write_cohort(tmp_path)]
+    assert "120 samples × 40" in subprocess.run(command, env=environment, capture_output=True).stdout.decode()
+
+
 def test_a_converted_store_opens_lazily_and_gives_the_same_result(cli, tmp_path):
     files, store = write_cohort(tmp_path), tmp_path / "c.zarr"
     cli("convert", *files, "-o", store)
@@ -155,10 +162,10 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_run(cli, tmp_path, monkeypatch
 @linux
 def test_a_kill_leaves_no_folder_and_the_next_run_clears_up(tmp_path):
     code = "import os, sys, gpuxspace.runs.folders as f\n"
-    code += "with f.new_folder(sys.argv[1], False, ['a']) as d: (d / 'a').touch(); os.kill(os.getpid(), 9)"
+    code += "with f.new_folder(sys.argv[1], False, f.Output(('a',))) as d: (d / 'a').touch(); os.kill(os.getpid(), 9)"
     assert python(code, tmp_path / "run").returncode == -signal.SIGKILL
     assert [entry.name[:12] for entry in tmp_path.iterdir()] == [".run.partial"]
-    with folders.new_folder(tmp_path / "run", False, ["a"]):
+    with folders.new_folder(tmp_path / "run", False, folders.Output(("a",))):
         pass
     assert [entry.name for entry in tmp_path.iterdir()] == ["run"]
 

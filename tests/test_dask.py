@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import zarr
 
 import gpuxspace as gx
 from gpuxspace.device.devices import Device
@@ -20,6 +21,7 @@ from gpuxspace.device.workers import DaskWorkers
 from gpuxspace.engines import native
 from gpuxspace.runs import dispatch, orders
 from gpuxspace.runs.clusters import Placement, start_cluster
+from gpuxspace.runs.exports import write_zarr
 from gpuxspace.subtypes import blend
 from tests.cohorts import planted, write_cohort
 
@@ -93,6 +95,20 @@ def test_workers_stream_a_tall_cohort_from_a_memory_map(client, tmp_path, monkey
     np.testing.assert_array_equal(
         gx.discover(tmp_path / "m.npy", is_case, k=3, null_draws=0, device="cpu", client=client).labels, expected
     )
+
+
+@pytest.mark.parametrize("opened", [False, True])
+def test_workers_in_another_folder_read_a_relative_store(client, tmp_path, monkeypatch, opened):
+    values, is_case, _ = planted(200, 20)
+    found = gx.discover(values, is_case, k=3, null_draws=0, trees=10, device="cpu")
+    write_zarr(gx.read(values), tmp_path / "c.zarr", False)
+    monkeypatch.chdir(tmp_path)
+    store = zarr.open_array("c.zarr/X", mode="r") if opened else gx.read("c.zarr")
+    pd.testing.assert_frame_equal(found.assign(store, client=client), found.assign(values))
+    cohort = gx.read(store)
+    (tmp_path / "c.zarr").rename(tmp_path / "moved.zarr")
+    with pytest.raises(gx.InputError, match="is not there for this process"):
+        found.assign(cohort, client=client)
 
 
 def test_evaluate_joins_a_running_scheduler(client):

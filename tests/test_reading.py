@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 
 import gpuxspace as gx
-from gpuxspace.cohort import parsing
+from gpuxspace.io import parsing
 
 CLEAN = "gene\ts1\ts2\ts3\ng1\t1.5\t2\tNA\ng2\t-4.25\t0\t6000\n"
 VALUES = [[1.5, -4.25], [2, 0], [np.nan, 6000]]
@@ -63,6 +63,20 @@ SPELLINGS = {
     "g1\t1\tA\t1.5\t2\tNaN\ng2\t2\tB\t-4.25\t0\t6000\n",
     "samples in rows": "name,g1,note,g2\ns1,1.5,x,-4.25\ns2,2,y,0\ns3,#N/A,z,6000\n",
     "the ids in a later column": "g1,name,g2\n1.5,s1,-4.25\n2,s2,0\nNA,s3,6000\n",
+    "names last": "s1,s2,s3,gene\n1.5,2,NA,g1\n-4.25,0,6000,g2\n",
+    "a class before the names": "Class,Name,s1,s2,s3\nA,g1,1.5,2,\nA,g2,-4.25,0,6000\n",
+    "row numbers before the names": ",gene_id,s1,s2,s3\n1,g1,1.5,2,\n2,g2,-4.25,0,6000\n",
+    "a column after each sample's": "id,s1,Call,s2,Call,s3,Call\ng1,1.5,0,2,0,,0\ng2,-4.25,0,0,1,6000,0\n",
+    "a word in a column that is no sample": "id,peptides,s1,s2,s3\ng1,3;1,1.5,2,\ng2,2,-4.25,0,6000\n",
+    "a line break in a cell": 'gene,about,s1,s2,s3\ng1,"two\nlines",1.5,2,\ng2,one,-4.25,0,6000\n',
+    "CMap's missing value": "#1.3\n2\t3\t0\t0\nid\ts1\ts2\ts3\ng1\t1.5\t2\t-666\ng2\t-4.25\t0\t6000\n",
+    "GCT with hundreds of annotations": "#1.3\n2\t3\t0\t700\nid\ts1\ts2\ts3\n"
+    + "".join(f"a{row}\t1\tx\t-666\n" for row in range(700))
+    + CLEAN.partition("\n")[2],
+    "Olink, wide": "study;v1;;\nNPX data;;;\nPanel;One;One;One\nAssay;g1;g2;QC\nOlinkID;OID00001;OID00002;\n;;;\n"
+    "s1;1.5;-4.25;Pass\ns2;2;0;Pass\ns3;;6000;Warning\n;;;\nLOD;1;1;\nMissing Data freq.;2%;0%;\n",
+    "Olink, long": "SampleID;OlinkID;Assay;MissingFreq;LOD;NPX\ns1;OID1;g1;1%;0.1;1.5\ns1;OID2;g2;0%;0.2;-4.25\n"
+    "CONTROL;OID1;g1;1%;0.1;7\nCONTROL;OID1;g1;1%;0.1;8\ns2;OID2;g2;0%;0.2;0\ns2;OID1;g1;1%;0.1;2\ns3;OID2;g2;0%;0.2;6000\n",
     "row numbers before the ids": ",name,g1,g2\n0,s1,1.5,-4.25\n1,s2,2,0\n2,s3,,6000\n",
 }
 
@@ -285,7 +299,7 @@ FAULTS = {
     "header only": (CLEAN.partition("\n")[0], "table is empty"),
     "short GCT": (SPELLINGS["GCT 1.2"].replace("2\t3\t", "5\t3\t"), "declares 5 × 3"),
     "no header": ("s1,1.5,2\ns2,3,4\ns3,5,6\n", "has no header"),
-    "names last": ("s1,s2,s3,gene\n1,2,3,g1\n4,5,6,g2\n", "put the feature names first"),
+    "short header, empty last column": ("TP53\tEGFR\tMYC\ns1\t1\t2\t\ns2\t3\t4\t\n", "Either 'TP53' heads the row"),
     "no id": (CLEAN.replace("s2", ""), "sample 2 has values but no id"),
     "other ids": (CLEAN.replace("s", "t"), "no sample ids in common"),
 }

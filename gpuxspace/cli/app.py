@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import gc
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +20,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 def main() -> None:
     # Importing the scientific stack makes many objects and no garbage, and searching them slows a small run.
     gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):  # Like every file that we write, whatever the locale.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="gpuxspace")
     finally:
@@ -82,27 +85,28 @@ def simulate(
 ) -> None:
     """Write a cohort like TCGA's, with known subtypes under stronger tissue differences."""
     with reporting():
-        from gpuxspace.runs.exports import TEXT_CONTENTS, write_text
-        from gpuxspace.runs.folders import check_target, new_folder
+        from gpuxspace.runs.exports import write_text
+        from gpuxspace.runs.folders import check_folder, new_folder
+        from gpuxspace.runs.outputs import SIMULATION
 
-        check_target(output, overwrite)
+        check_folder(output, overwrite, SIMULATION)
         cohort = gx.simulate(n_samples, n_features, subtypes, seed=seed)
-        with new_folder(output, overwrite, TEXT_CONTENTS) as fresh:
+        with new_folder(output, overwrite, SIMULATION) as fresh:
             write_text(cohort, fresh)
-    print(*(output / name for name in TEXT_CONTENTS), sep="\n")
+    print(*(output / name for name in SIMULATION.writes), sep="\n")
 
 
 @app.command()
 def check(
     matrix: o.Matrix, samples: o.Samples = None, label: o.MaybeLabel = None, case: o.Case = None,
-    control: o.Control = None, samples_in: o.SamplesIn = None, transform: o.Transform = "auto",
+    control: o.Control = None, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
 ) -> None:  # fmt: skip
     """Show how the files are understood, and the memory that a run will need."""
     with reporting():
         from gpuxspace.runs.inspection import inspect_cohort
         from gpuxspace.subtypes.study import Design
 
-        cohort = gx.read(matrix, samples, samples_in=samples_in, label=label)
+        cohort = gx.read(matrix, samples, samples_in=samples_in, layer=layer, label=label)
         facts = inspect_cohort(cohort, Design(label, case or None, control or None), transform)
     print(*(printable(f"{name + ':':11}{fact}") for name, fact in facts), sep="\n")
 
@@ -110,7 +114,7 @@ def check(
 @app.command()
 def discover(
     matrix: o.Matrix, output: o.Folder, label: o.Label, samples: o.Samples = None, case: o.Case = None,
-    control: o.Control = None, samples_in: o.SamplesIn = None, transform: o.Transform = "auto",
+    control: o.Control = None, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
     k: o.K = None, recipe: o.Recipe = "default", null_draws: o.NullDraws = None, covariate: o.Covariate = None,
     adjust: o.Adjust = None, group: o.Group = None, survival: o.Survival = None, gene_sets: o.GeneSets = None,
     engine: o.Engine = "native", model: o.Model = "forest", trees: o.Trees = None, linkage: o.Linkage = "ward",
@@ -120,9 +124,10 @@ def discover(
     """Find subtypes among the cases, test them, and write a report."""
     keywords = _keywords(locals(), "matrix", "output", "overwrite")
     with reporting():
-        from gpuxspace.runs.folders import check_target
+        from gpuxspace.runs.folders import check_folder
+        from gpuxspace.runs.outputs import RUN
 
-        check_target(output, overwrite)
+        check_folder(output, overwrite, RUN, [matrix, samples, gene_sets])
         found = gx.discover(matrix, **keywords)
         found.save(output, overwrite=overwrite)
     _print_discovery(found, output)
@@ -131,7 +136,7 @@ def discover(
 @app.command()
 def evaluate(
     matrix: o.Matrix, output: o.Folder, label: o.Label, samples: o.Samples = None, case: o.Case = None,
-    control: o.Control = None, samples_in: o.SamplesIn = None, transform: o.Transform = "auto",
+    control: o.Control = None, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
     engine: o.Engine = "native", model: o.Model = "forest", trees: o.Trees = None, linkage: o.Linkage = "ward",
     seed: o.Seed = 0, device: o.Device = "auto", threads: o.Threads = None, workers: o.Workers = None,
     gpus: o.Gpus = None, scheduler: o.Scheduler = None, overwrite: o.Overwrite = False,
@@ -145,22 +150,24 @@ def evaluate(
 
 @app.command()
 def assign(
-    run: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A folder that discover wrote.")],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that discover wrote, or its model.npz alone.")],
     matrix: o.Matrix,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The table of calls to write.")],
-    samples: o.Samples = None, samples_in: o.SamplesIn = None, transform: o.Transform = "auto",
+    samples: o.Samples = None, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
     device: o.Device = "auto", threads: o.Threads = None, workers: o.Workers = None, gpus: o.Gpus = None,
     scheduler: o.Scheduler = None, overwrite: o.Overwrite = False,
 ) -> None:  # fmt: skip
     """Call subtypes for new patients with a saved model. Here, --transform auto is the training cohort's."""
     keywords = _keywords(locals(), "run", "matrix", "output", "overwrite")
     with reporting():
-        from gpuxspace.runs.folders import check_target, new_file
+        from gpuxspace.runs.archive import model_path, read_run
+        from gpuxspace.runs.folders import check_file, new_file
+        from gpuxspace.runs.outputs import CALLS_HEADER
         from gpuxspace.runs.tables import write_table
 
-        check_target(output, overwrite, folder=False)
-        calls = gx.load(run).assign(matrix, **keywords)
-        with new_file(output, overwrite) as fresh:
+        check_file(output, overwrite, CALLS_HEADER, [model_path(run), matrix, samples])
+        calls = gx.Discovery(read_run(run, cases=False)).assign(matrix, **keywords)
+        with new_file(output, overwrite, CALLS_HEADER) as fresh:
             write_table(calls, fresh)
     _print_table(calls["subtype"].astype(str).value_counts().sort_index().reset_index(name="samples"))
 
@@ -169,15 +176,15 @@ def assign(
 def convert(
     matrix: o.Matrix,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="STORE.zarr", help="The store to write.")],
-    samples: o.Samples = None, label: o.MaybeLabel = None, samples_in: o.SamplesIn = None,
+    samples: o.Samples = None, label: o.MaybeLabel = None, samples_in: o.SamplesIn = None, layer: o.Layer = None,
     transform: o.Transform = "auto", overwrite: o.Overwrite = False,
 ) -> None:  # fmt: skip
     """Write an AnnData Zarr store, which runs open lazily. Values stay as they are unless a transform is named."""
     with reporting():
         from gpuxspace.runs.exports import check_store_target, write_zarr
 
-        check_store_target(output, overwrite)
-        cohort = gx.read(matrix, samples, samples_in=samples_in, label=label)
+        check_store_target(output, overwrite, [matrix, samples])
+        cohort = gx.read(matrix, samples, samples_in=samples_in, layer=layer, label=label)
         write_zarr(cohort, output, overwrite, transform)
     print(f"{output}: {len(cohort.sample_ids):,} samples × {len(cohort.feature_names):,} features")
 
@@ -185,7 +192,7 @@ def convert(
 @app.command()
 def batch(
     jobs: Annotated[Path, typer.Argument(metavar="JOBS.toml", help="A table named job for each run.")],
-    output: o.Folder, samples_in: o.SamplesIn = None, transform: o.Transform = "auto",
+    output: o.Folder, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
     engine: o.Engine = "native", model: o.Model = "forest", trees: o.Trees = None, linkage: o.Linkage = "ward",
     seed: o.Seed = 0, device: o.Device = "auto", threads: o.Threads = None, workers: o.Workers = None,
     gpus: o.Gpus = None, scheduler: o.Scheduler = None, overwrite: o.Overwrite = False,

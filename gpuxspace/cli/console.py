@@ -51,7 +51,7 @@ def reporting() -> Iterator[None]:
     try:
         with progress.status if console.is_terminal else nullcontext():
             yield
-    except (InputError, OSError, MemoryError) as error:
+    except (InputError, OSError, MemoryError, EOFError) as error:  # Click would take the last for Ctrl-D.
         message = " ".join((str(error) or type(error).__name__).splitlines())
         console.print(Text(f"error: {printable(message)}", "red"), soft_wrap=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None

@@ -11,7 +11,7 @@ def _option(panel: str, metavar: str, text: str, *names: str) -> Any:
 
 
 Matrix = Annotated[
-    Path, typer.Argument(metavar="MATRIX", help="The matrix: a table, GCT, GEO, Parquet, h5ad, Zarr or GDC folder.")
+    Path, typer.Argument(metavar="MATRIX", help="The matrix: a table, workbook, GCT, GEO, RDS, h5ad, Zarr, 10x or GDC.")
 ]
 Folder = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
@@ -24,6 +24,7 @@ Control = Annotated[
     list[str] | None, _option("Cohort", "VALUE", "A label that means a control; by default, any other.")
 ]
 SamplesIn = Annotated[str | None, _option("Cohort", "rows|columns", "Where the samples are, if the ids do not tell.")]
+Layer = Annotated[str | None, _option("Cohort", "NAME", "The AnnData layer to read in place of X.")]
 Transform = Annotated[str, _option("Cohort", "auto|none|log2|log-cpm", "auto turns raw counts into log-CPM.")]
 
 K = Annotated[str | None, _option("Subtypes", "3|2-8", "A number of subtypes, or a range to test (2-8).", "-k", "--k")]

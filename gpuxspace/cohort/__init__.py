@@ -1,1 +1,1 @@
-"""The Cohort type, readers, transforms and simulation."""
+"""The Cohort type, its labels and ids, transforms and simulation."""

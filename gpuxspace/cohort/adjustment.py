@@ -1,31 +1,17 @@
 """Covariates as numbers or categories, and regressing them out."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from gpuxspace.cohort.headings import names_codes
 from gpuxspace.cohort.labels import key_of
+from gpuxspace.cohort.numbers import MAX_CODES, as_numbers
 from gpuxspace.errors import InputError, listing
 
-MAX_CODES = 10
-
-_CODED = re.compile(r"site|batch|plate|cohort|cent(er|re)|scanner|study|lane|(^|[_. ])id$", re.IGNORECASE)
 _SAME_AS_DIAGNOSIS = 0.8  # of the diagnosis's variance
-
-
-def as_numbers(column: pd.Series) -> np.ndarray | None:
-    """The column as float64 with NaN for missing, or None if it holds words."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(np.float64, na_value=np.nan)
-    text = column.astype(object).where(column.notna(), "nan").astype(str)
-    text = text.str.replace(r"^([-+]?\d+),(\d+)$", r"\1.\2", regex=True)
-    try:
-        return text.to_numpy(object).astype(np.float64)
-    except ValueError:
-        return None
 
 
 def as_keys(column: pd.Series) -> np.ndarray:
@@ -39,7 +25,7 @@ def as_measurement(column: pd.Series) -> np.ndarray | None:
     if numbers is None:
         return None
     distinct = np.unique(numbers[np.isfinite(numbers)])
-    coded = (distinct % 1 == 0).all() and (len(distinct) <= MAX_CODES or _CODED.search(str(column.name)))
+    coded = (distinct % 1 == 0).all() and (len(distinct) <= MAX_CODES or names_codes(str(column.name)))
     return None if coded else np.where(np.isfinite(numbers), numbers, np.nan)
 
 

@@ -1,13 +1,11 @@
-"""Python objects as matrices and Tables."""
+"""Python objects as matrices."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.layout import NUMBER
-from gpuxspace.cohort.model import MISSING_WORDS, Cohort, as_names, kept_apart
-from gpuxspace.cohort.table import Table
+from gpuxspace.cohort.model import Cohort, as_names, kept_apart
 from gpuxspace.device.devices import on_gpu
 from gpuxspace.device.memory import require_host_memory
 from gpuxspace.device.team import Array
@@ -18,8 +16,15 @@ def is_anndata(data: Any) -> bool:
     return hasattr(data, "obs_names") and hasattr(data, "var_names")
 
 
+def as_pandas(data: Any) -> Any:
+    """A Polars or Arrow table as a DataFrame, so that it keeps its names. Anything else stays as it is."""
+    is_table = hasattr(data, "to_pandas") and hasattr(data, "columns")
+    return data.to_pandas() if is_table and not isinstance(data, pd.DataFrame) else data
+
+
 def as_matrix(data: Any, *, keep_float64: bool = False, absent: float = 0.0) -> Array:
     """A dense float32 matrix where the data are, on the host or the GPU. `absent` fills a sparse matrix's gaps."""
+    data = as_pandas(data)
     if isinstance(data, Cohort):
         data = data.values
     elif is_anndata(data):
@@ -62,50 +67,8 @@ def _dense(sparse: Any, keep_float64: bool, absent: float) -> Array:
 
 
 def feature_names_of(data: Any) -> np.ndarray | None:
+    """None for an array."""
     if isinstance(data, Cohort):
         return data.feature_names
     names = data.var_names if is_anndata(data) else getattr(data, "columns", None)
     return None if names is None else kept_apart(as_names(names))
-
-
-def as_table(data: Any, source: str) -> Table:
-    """An object's rows are its samples, unless a DataFrame's names show otherwise."""
-    if isinstance(data, pd.DataFrame):
-        return _from_frame(data, source)
-    is_lazy = (isinstance(data, np.memmap) or type(data).__module__.startswith("zarr")) and data.ndim == 2
-    values = data if is_lazy else as_matrix(data)
-    if is_anndata(data):
-        ids, features = as_names(data.obs_names), as_names(data.var_names)
-        return Table(source, values, ids, features, about_rows=data.obs.reset_index(drop=True), samples_in="rows")
-    ids, features = (np.arange(count).astype(str).astype(object) for count in values.shape)
-    return Table(source, values, ids, "x" + features, samples_in="rows")
-
-
-def _from_frame(frame: pd.DataFrame, source: str) -> Table:
-    frame = frame.infer_objects()
-    numeric = np.array([pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes], bool)
-    unnamed = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
-    if unnamed and frame.shape[1] and str(frame.columns[0]).casefold() in ("id", "sample_id", "sample"):
-        numeric[0] = False
-    text = frame.loc[:, ~numeric].reset_index(drop=True)
-    text.columns = pd.Index(kept_apart(as_names(text.columns)))
-    ids, corner = as_names(frame.index), str(frame.index.name or "")
-    if unnamed and text.shape[1] and not numeric[0] and text.iloc[:, 0].nunique() > len(text) / 2:
-        ids, corner, text = as_names(text.iloc[:, 0]), str(text.columns[0]), text.iloc[:, 1:]
-    for name, column in text.items():
-        _refuse_spoilt_numbers(column, ids, f"{source}, column {name!r}")
-    if not numeric.any():
-        raise InputError(f"{source} has no column of numbers")
-    values = as_matrix(frame if numeric.all() else frame.loc[:, numeric])
-    return Table(source, values, ids, as_names(frame.columns[numeric]), corner, text)
-
-
-def _refuse_spoilt_numbers(column: pd.Series, ids: np.ndarray, place: str) -> None:
-    """One word makes pandas keep a whole column of measurements as text, which would then be no feature."""
-    cells = as_names(column)
-    present = ~np.isin(cells, MISSING_WORDS)
-    is_number = np.array([bool(NUMBER.fullmatch(cell)) for cell in cells], bool)
-    decimals = sum("." in cell for cell in cells[is_number])
-    if not isinstance(column.dtype, pd.CategoricalDtype) and 2 * decimals > present.sum():
-        row = int(np.argmax(present & ~is_number) or np.argmax(~is_number))
-        raise InputError(f"{place} holds numbers as text, such as {cells[row]!r} in row {ids[row]!r}; convert it")

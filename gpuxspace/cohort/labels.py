@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.model import MISSING_WORDS, fold
+from gpuxspace.cohort.numbers import UNKNOWN_WORDS
 from gpuxspace.device.devices import to_host
 from gpuxspace.errors import InputError, listing
 
@@ -38,14 +39,15 @@ def diagnose(labels: Any, n_samples: int, case: Any = None, control: Any = None)
     if not spelled:
         raise InputError("no sample has a label")
 
+    unknown = _unknown(set(spelled))
     if case is None:
-        if not any(set(spelled) <= pair for pair in _YES_NO):
+        if not any(set(spelled) - unknown <= pair for pair in _YES_NO):
             raise InputError(f"say which labels are the cases, with --case; the labels are {known}")
         cases = sorted({"1", "true"}.intersection(spelled))
     else:
         cases = _known_keys("case", case, spelled, known)
     named_controls = None if control is None else _known_keys("control", control, spelled, known)
-    controls = named_controls or sorted(set(spelled).difference(cases))
+    controls = named_controls or sorted(set(spelled).difference(cases, unknown, _pools(set(spelled), cases)))
     if both := set(cases).intersection(controls):
         raise InputError(f"{listing(spelled[key] for key in both)} cannot be both case and control")
     if not cases or not controls:
@@ -54,15 +56,28 @@ def diagnose(labels: Any, n_samples: int, case: Any = None, control: Any = None)
     position = pd.Index([*cases, *controls]).get_indexer(keys)
     rows = np.flatnonzero(position >= 0)
     is_case = position[rows] < len(cases)
-    unlabelled = int((keys == "").sum())
+    unlabelled = int((np.isin(keys, ["", *unknown]) & (position < 0)).sum())
     left_out = {"no label": unlabelled, "neither case nor control": n_samples - len(rows) - unlabelled}
     names = ([spelled[key] for key in cases], [spelled[key] for key in controls])
     return Diagnosis(rows, is_case, position[rows][is_case], *names, {why: n for why, n in left_out.items() if n})
 
 
+def _unknown(keys: set[str]) -> set[str]:
+    """Labels that say that nothing is known. They count only if asked for. Beside a plus, a dash is a minus."""
+    return keys.intersection(UNKNOWN_WORDS) - ({"-"} if "+" in keys else set())
+
+
+def _pools(keys: set[str], cases: list[str]) -> set[str]:
+    """The labels of pooled samples that are partly cases."""
+    parts = {key: set(key.split(", ")) for key in keys}
+    return {key for key in keys if parts[key] <= keys and not parts[key].isdisjoint(cases)}
+
+
 def key_of(label: object) -> str:
     """An empty key means missing."""
     text = fold(unicodedata.normalize("NFKC", str(label))).replace("−", "-")
+    if len(parts := set(text.split(", "))) == 1:  # GDC repeats a label for each part of a pooled sample.
+        text = parts.pop()
     if text in _NO_LABEL:
         return ""
     try:

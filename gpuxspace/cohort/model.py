@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ MISSING_WORDS = (
     *("[Unknown]", "[Discrepancy]"),
 )
 
+IdKind = Literal["names", "row numbers", "positions"]  # The last are made up, for an input without any.
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -29,6 +32,9 @@ class Cohort:
     samples: pd.DataFrame = field(repr=False)  # a row for each sample, in the same order
     notes: tuple[str, ...] = ()  # how the files were understood
     memo: dict[str, Any] | None = field(default=None, repr=False)  # set by a batch, whose jobs share their binning
+    files: tuple[Path, ...] = field(default=(), repr=False)  # what it was read from
+    ids_are: IdKind = field(default="names", repr=False)
+    text_columns: tuple[str, ...] = field(default=(), repr=False)  # of the matrix; they are not features
 
     def __repr__(self) -> str:
         return f"Cohort({len(self.sample_ids):,} samples × {len(self.feature_names):,} features)"

@@ -4,22 +4,29 @@ import hashlib
 import mmap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpuxspace.cohort.features import ABSENT
 from gpuxspace.cohort.model import Cohort
-from gpuxspace.cohort.transforms import TRANSFORMS, look_like_counts, transformed
+from gpuxspace.cohort.transforms import TRANSFORMS, look_like_counts, total_counts, transformed
 from gpuxspace.device.devices import Device, on_gpu, slices, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError, require_choice
-
-ABSENT = -1
 
 _LEAST_WIDTH = 2048  # The work on a narrower row needs as much room.
 _MAPPED_BYTES = 32 << 20
 
 Result = TypeVar("Result")
+
+
+class Library(NamedTuple):
+    """What counts per million are of, where that is not the chosen columns."""
+
+    columns: np.ndarray  # of the source
+    share: float  # of a sample's counts that those usually hold
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Rows:
     feature_names: np.ndarray | None = None  # of the source's columns
     columns: np.ndarray | None = None  # of the source, or ABSENT for a column of missing values
     transform: str = "none"
+    library: Library | None = None
     design: np.ndarray | None = None  # (chosen, terms)
     effects: np.ndarray | None = None  # (terms, features); design @ effects is subtracted
     memo: dict[str, Any] | None = None  # where runs on one matrix leave work for each other
@@ -145,6 +153,9 @@ class Rows:
 
     def _read(self, rows: np.ndarray) -> Array:
         first, end = int(rows[0]), int(rows[-1]) + 1
+        root = getattr(getattr(self.source, "store", None), "root", None)
+        if isinstance(root, Path) and not root.exists():  # Zarr would read each chunk as zeros.
+            raise InputError(f"the store {root} is not there for this process; every worker needs it at that path")
         try:
             span = self.source[first:end]
         except Exception as error:  # A damaged chunk fails in its codec.
@@ -156,12 +167,16 @@ class Rows:
     def _prepare(self, device: Device, rows: np.ndarray) -> Array:
         with np.errstate(over="ignore"):
             block = device.put(self._read(rows), np.float32)
+        totals = None
+        if self.library is not None:
+            totals = total_counts(device, block.take(device.put(self.library.columns), axis=1)) / self.library.share
         if self.columns is not None:
             block = block.take(device.put(np.maximum(self.columns, 0)), axis=1)
             block[:, device.put(np.flatnonzero(self.columns == ABSENT))] = np.nan
         if not self.checked and device.xp.isinf(block).any():
             self._refuse_infinity(device, block, rows)
-        return transformed(device, block, self.transform, rows if self.sample_ids is None else self.sample_ids[rows])
+        ids = rows if self.sample_ids is None else self.sample_ids[rows]
+        return transformed(device, block, self.transform, ids, totals)
 
     def _refuse_infinity(self, device: Device, block: Array, rows: np.ndarray) -> None:
         row, column = divmod(int(device.xp.isinf(block).argmax()), block.shape[1])

@@ -37,8 +37,12 @@ def look_like_counts(shape: tuple[int, int], take: Callable[[np.ndarray], np.nda
     return len(sample) < 3 or bool(np.median(spreads[rare] / means[rare]) > 0.25)
 
 
-def transformed(device: Device, block: Array, transform: str, sample_ids: np.ndarray) -> Array:
-    """log2(1 + x), or the same of counts per million. Missing values stay missing."""
+def total_counts(device: Device, block: Array) -> Array:
+    return device.xp.nansum(block, axis=1, dtype=np.float64)
+
+
+def transformed(device: Device, block: Array, transform: str, sample_ids: np.ndarray, totals: Array = None) -> Array:
+    """log2(1 + x), or the same of counts per million of `totals`, by default each row's own. Gaps stay gaps."""
     xp = device.xp
     if transform == "none":
         return block
@@ -46,7 +50,7 @@ def transformed(device: Device, block: Array, transform: str, sample_ids: np.nda
         row = int((block < 0).any(axis=1).argmax())
         raise InputError(f"sample {sample_ids[row]!r} has negative values, which {transform} cannot take")
     if transform == "log-cpm":
-        totals = xp.nansum(block, axis=1, dtype=np.float64)
+        totals = total_counts(device, block) if totals is None else totals
         if (totals == 0).any():
             raise InputError(f"sample {sample_ids[int(totals.argmin())]!r} has no counts at all; leave it out")
         block = block * (1e6 / totals).astype(np.float32)[:, None]

@@ -98,9 +98,21 @@ def _source_files(function: Any) -> Iterator[Path]:
 
 def with_cache(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
     try:
-        return jit(cache=True)(function)
+        dispatcher = jit(cache=True)(function)
     except RuntimeError:  # Numba found no folder that it may write to.
         return jit(cache=False)(function)
+    stored, load = dispatcher._cache, dispatcher._cache.load_overload
+
+    def load_if_sound(*arguments: Any) -> Any:
+        try:
+            return load(*arguments)
+        except Exception:  # A damaged pickle can raise anything.
+            log.info("The cached kernel %s is damaged, so it is compiled again", function.__name__)
+            stored.flush()
+            return None
+
+    stored.load_overload = load_if_sound
+    return dispatcher
 
 
 def _cpu_jit(reorder: bool, **options: Any) -> Any:

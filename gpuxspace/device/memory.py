@@ -1,10 +1,19 @@
 """How much memory is free, so that a job that cannot fit is refused before it starts."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from gpuxspace.errors import InputError
+
+ROOT = Path("/")
+
+# For cgroup v2 and v1: where it is mounted, the file with the limit, and the count of what cannot be reclaimed.
+_CGROUPS = {
+    "": ("sys/fs/cgroup", "memory.max", "anon"),
+    "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"),
+}
 
 
 def host_memory() -> int:
@@ -16,14 +25,24 @@ def host_memory() -> int:
 
         if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
             limits.append(cap - (_field("/proc/self/status", "VmSize") << 10))
-    with suppress(OSError, ValueError):
-        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text("ascii").rpartition("0::")[2].strip())
-        for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):
-                limits.append(int((folder / "memory.max").read_text("ascii")) - _field(folder / "memory.stat", "anon"))
+        limits += _left_in_cgroups()
     if not limits and hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     return min(limits, default=1 << 62)
+
+
+def _left_in_cgroups() -> Iterator[int]:
+    """Of each group that holds this process. Dask reads only the topmost, where SLURM sets no limit."""
+    for line in (ROOT / "proc/self/cgroup").read_text("utf-8").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if version := _CGROUPS.get("memory" if "memory" in controllers.split(",") else controllers):
+            mount, limit, used = version
+            for level in (Path(group), *Path(group).parents):
+                folder, taken = ROOT / mount / level.relative_to("/"), 0
+                with suppress(OSError, LookupError):
+                    taken = _field(folder / "memory.stat", used)
+                with suppress(OSError, ValueError):  # "max" is no limit.
+                    yield int((folder / limit).read_text("ascii")) - taken
 
 
 def _field(path: str | Path, name: str) -> int:

@@ -24,7 +24,16 @@ _blas_limits: list[Any] = []
 
 
 def available() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process's affinity and CPU quota allow."""
+    return _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+
+
+@cache
+def _cores(affinity: int) -> int:
+    """Asking takes longer than a small stage does, so it is done again only when the affinity changes."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def in_map() -> bool:

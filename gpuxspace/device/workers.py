@@ -102,8 +102,8 @@ class Parcel:
 def worker_device(name: str) -> Device:
     from distributed import get_worker
 
-    # A cluster that we start runs one task a worker, and says how many cores that task may use.
-    return select(name, int(get_worker().state.total_resources.get("cores", 1)))
+    state = get_worker().state  # It runs a task in each of its threads, and they share its cores.
+    return select(name, max(1, int(state.total_resources.get("cores", 1)) // state.nthreads))
 
 
 def _run(task: Task[Result], device_name: str, shared: Parcel, piece: Parcel) -> Result:

@@ -17,6 +17,7 @@ from gpuxspace.geometry.space import Space
 _NEIGHBOURS, _SMOOTHING_STEPS = 7, 4
 _RESTARTS, _LLOYD_STEPS = 10, 50
 _EM_STEPS = 10
+VALUES_AT_ONCE = 1 << 20
 _RIDGE = 0.2  # of the mean variance within clusters
 
 
@@ -27,8 +28,10 @@ class Mixture(NamedTuple):
 
     def responsibilities(self, points: np.ndarray) -> np.ndarray:
         """(k, n)"""
-        whitened = (points - self.means[:, None]) @ self.whitening
-        log_density = self.log_weights[:, None] - 0.5 * np.einsum("knd,knd->kn", whitened, whitened)
+        log_density = np.empty((len(self.means), len(points)))
+        for some in _few_at_a_time(len(self.means), points):
+            whitened = (points - self.means[some, None]) @ self.whitening[some]
+            log_density[some] = self.log_weights[some, None] - 0.5 * np.einsum("knd,knd->kn", whitened, whitened)
         density = np.exp(log_density - log_density.max(axis=0))
         return density / density.sum(axis=0)
 
@@ -42,24 +45,39 @@ class Mixture(NamedTuple):
         return Mixture(*(part[np.argsort(new_label)] for part in self))
 
 
+def _few_at_a_time(k: int, points: np.ndarray) -> list[slice]:
+    """Slices of the clusters. Each cluster needs a copy of the points."""
+    return slices(k, max(1, VALUES_AT_ONCE // max(points.size, points.shape[1] ** 2)))
+
+
 def fit_mixture(points: np.ndarray, labels: np.ndarray, k: int) -> Mixture:
-    """Start from given labels. Covariances are drawn towards the pooled one, so that a small cluster has a sane one."""
-    n, dimensions = points.shape
+    """Expectation-maximisation, from given labels."""
     shares = (labels == np.arange(k)[:, None]).astype(np.float64)
     for _ in range(_EM_STEPS):
-        sizes = shares.sum(axis=1) + 1e-9
-        means = shares @ points / sizes[:, None]
-        offsets = points - means[:, None]
-        scatter = (offsets * shares[:, :, None]).transpose(0, 2, 1) @ offsets
-        pooled = scatter.sum(axis=0) / n
-        ridge = (_RIDGE * np.trace(pooled) / dimensions + 1e-9) * np.eye(dimensions)
-        factors = np.linalg.cholesky((scatter + dimensions * pooled) / (sizes + dimensions)[:, None, None] + ridge)
-        log_weights = np.log(sizes) - np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
-        mixture = Mixture(means, np.linalg.inv(factors).transpose(0, 2, 1), log_weights)
+        mixture = gaussians(points, shares)
         before, shares = shares, mixture.responsibilities(points)
         if np.abs(shares - before).max() < 0.05:
             break
     return mixture
+
+
+def gaussians(points: np.ndarray, shares: np.ndarray) -> Mixture:
+    """For (k, n) memberships. Covariances are drawn towards the pooled one, so that a small cluster has a sane one."""
+    (n, dimensions), k = points.shape, len(shares)
+    sizes = shares.sum(axis=1) + 1e-9
+    means, log_weights = shares @ points / sizes[:, None], np.log(sizes)
+    matrices = np.empty((k, dimensions, dimensions))  # first the scatters, and then in their place the whitenings
+    for some in _few_at_a_time(k, points):
+        offsets = points - means[some, None]
+        matrices[some] = (offsets * shares[some, :, None]).transpose(0, 2, 1) @ offsets
+    pooled = matrices.sum(axis=0) / n
+    ridge = (_RIDGE * np.trace(pooled) / dimensions + 1e-9) * np.eye(dimensions)
+    for some in _few_at_a_time(k, points):
+        covariances = (matrices[some] + dimensions * pooled) / (sizes[some] + dimensions)[:, None, None] + ridge
+        factors = np.linalg.cholesky(covariances)
+        log_weights[some] -= np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        matrices[some] = np.linalg.inv(factors).transpose(0, 2, 1)
+    return Mixture(means, matrices, log_weights)
 
 
 def smoothed(device: Device, points: np.ndarray) -> np.ndarray:

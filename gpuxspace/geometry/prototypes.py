@@ -23,12 +23,13 @@ class Prototypes(NamedTuple):
 
     def confidence(self, points: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """b / (a + b), with squared distances a to the label's centre and b to the nearest other centre."""
-        centres = [self.points[self.labels == label].mean(axis=0) for label in range(self.labels.max() + 1)]
+        known = np.unique(self.labels)
+        centres = [self.points[self.labels == label].mean(axis=0) for label in known]
         if len(centres) == 1:
             return np.ones(len(points))
         squared = np.stack([squared_norms(points - centre) for centre in centres], axis=1).astype(np.float64) + 1e-300
-        own = squared[np.arange(len(points)), labels]
-        squared[np.arange(len(points)), labels] = np.inf
+        cells = np.arange(len(points)), np.searchsorted(known, labels)
+        own, squared[cells] = squared[cells], np.inf
         return 1 / (1 + own / squared.min(axis=1))
 
 

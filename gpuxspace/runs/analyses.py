@@ -7,10 +7,12 @@ from typing import Any
 import pandas as pd
 
 from gpuxspace.cohort.model import Cohort
-from gpuxspace.cohort.reading import read
 from gpuxspace.engines.native import Engine
+from gpuxspace.errors import InputError
+from gpuxspace.io.reading import read
 from gpuxspace.runs.clusters import Placement, open_engine
-from gpuxspace.runs.folders import check_target, new_folder
+from gpuxspace.runs.folders import check_folder, new_folder
+from gpuxspace.runs.outputs import EVALUATION
 from gpuxspace.runs.provenance import provenance
 from gpuxspace.runs.result import Discovery, Source
 from gpuxspace.runs.tables import plain, write_json, write_table
@@ -19,8 +21,6 @@ from gpuxspace.subtypes.evaluation import evaluate_spaces
 from gpuxspace.subtypes.gene_sets import read_gene_sets
 from gpuxspace.subtypes.settings import Settings
 from gpuxspace.subtypes.study import Design, plan_study
-
-EVALUATION_CONTENTS = ("summary.json", "table1.tsv", "figure1.png", "figure1.svg", "figure1.tsv")
 
 
 def discover(
@@ -40,6 +40,7 @@ def discover(
     gene_sets: str | Path | None = None,
     samples: Any = None,
     samples_in: str | None = None,
+    layer: str | None = None,
     transform: str = "auto",
     engine: str = "native",
     model: str = "forest",
@@ -56,7 +57,7 @@ def discover(
     """Find subtypes among the cases, and test whether they are real.
 
     Args:
-        cohort: A `Cohort`, or anything that `read` takes, with `samples` and `samples_in`.
+        cohort: A `Cohort`, or anything that `read` takes, with `samples`, `samples_in` and `layer`.
         is_case: A label for each sample: booleans, 0/1, −1/1, or anything with `case`. Or give a column as `label`.
         case: The labels that mean a case. Without `control`, every other labelled sample is a control.
         k: A number of subtypes to deliver, or a range to choose from, such as "2-8", the default.
@@ -74,15 +75,18 @@ def discover(
         recipe=recipe, k=k, null_draws=null_draws, trees=trees, linkage=linkage, seed=seed, engine=engine, model=model,
         transform=transform,
     )  # fmt: skip
-    design = Design(is_case if label is None else label, case, control, covariate, adjust, group, survival)
+    design = Design(_one_label("is_case", is_case, label), case, control, covariate, adjust, group, survival)
     with open_engine(Placement(device, threads, workers, gpus, scheduler, client), engine, model) as running:
-        cohort = _as_cohort(running, cohort, samples, samples_in, design.label)
+        cohort = _as_cohort(running, cohort, samples, samples_in, layer, design.label)
         study = plan_study(cohort, design, transform)
         sets = None if gene_sets is None else read_gene_sets(gene_sets, study.feature_names)
         findings, sample, pictured = find_subtypes(running, study, settings, sets)
     findings = findings._replace(summary=plain(findings.summary | provenance(running, settings)))
     cases = sample.rows.subset(sample.cases)
-    source = Source(cases, pictured, cohort.samples.iloc[cases.chosen], running.device.name, running.device.threads)
+    files = cohort.files if gene_sets is None else (*cohort.files, Path(gene_sets).expanduser().absolute())
+    source = Source(
+        cases, pictured, cohort.samples.iloc[cases.chosen], files, running.device.name, running.device.threads
+    )
     return Discovery(findings, source)
 
 
@@ -97,6 +101,7 @@ def evaluate(
     overwrite: bool = False,
     samples: Any = None,
     samples_in: str | None = None,
+    layer: str | None = None,
     transform: str = "auto",
     engine: str = "native",
     model: str = "forest",
@@ -118,11 +123,11 @@ def evaluate(
         recipe="paper", null_draws=0, trees=trees, linkage=linkage, seed=seed, engine=engine, model=model,
         transform=transform,
     )  # fmt: skip
-    design = Design(classes if label is None else label, case, control)
+    design = Design(_one_label("classes", classes, label), case, control)
     if output is not None:
-        check_target(output, overwrite)
+        check_folder(output, overwrite, EVALUATION, [*getattr(cohort, "files", [cohort]), samples])
     with open_engine(Placement(device, threads, workers, gpus, scheduler, client), engine, model) as running:
-        study = plan_study(_as_cohort(running, cohort, samples, samples_in, design.label), design, transform)
+        study = plan_study(_as_cohort(running, cohort, samples, samples_in, layer, design.label), design, transform)
         table, embeddings = evaluate_spaces(running, study, settings)
     summary = plain({"cohort": study.description, **provenance(running, settings)})
     summary["settings"]["k"] = len(study.diagnosis.case_names)
@@ -132,12 +137,20 @@ def evaluate(
     return table
 
 
-def _as_cohort(engine: Engine, data: Any, samples: Any, samples_in: str | None, label: Any) -> Cohort:
-    if isinstance(data, Cohort):
+def _one_label(name: str, given: Any, label: Any) -> Any:
+    if given is not None and label is not None:
+        raise InputError(f"give the labels once: as {name}, or as label")
+    return given if label is None else label
+
+
+def _as_cohort(
+    engine: Engine, data: Any, samples: Any, samples_in: str | None, layer: str | None, label: Any
+) -> Cohort:
+    if isinstance(data, Cohort) and samples is None and samples_in is None and layer is None:
         return data
     with engine.clock.stage("read"):
         hint = label if isinstance(label, str) else None
-        return read(data, samples, samples_in=samples_in, label=hint, threads=engine.device.threads)
+        return read(data, samples, samples_in=samples_in, layer=layer, label=hint, threads=engine.device.threads)
 
 
 def _save_evaluation(
@@ -146,7 +159,7 @@ def _save_evaluation(
     from gpuxspace.runs import figures
 
     picture = figures.render(figures.spaces, embeddings, "class", tuple(figures.REDUCTION_NAMES))
-    with new_folder(folder, overwrite, EVALUATION_CONTENTS) as fresh:
+    with new_folder(folder, overwrite, EVALUATION) as fresh:
         write_table(table, fresh / "table1.tsv")
         write_table(embeddings, fresh / "figure1.tsv")
         (fresh / "figure1.png").write_bytes(picture.png)

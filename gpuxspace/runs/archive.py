@@ -1,8 +1,14 @@
-"""`model.npz`: everything a run found, as plain arrays and one JSON document. Nothing in it is pickled."""
+"""A run as plain arrays and JSON documents, with nothing pickled.
 
+`model.npz` is all that `assign` needs, and holds nothing of a single patient. `cases.npz` holds the rest, which is
+patient-level data. In format 1, `model.npz` held both.
+"""
+
+import hashlib
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +26,25 @@ from gpuxspace.subtypes.discovery import Findings
 from gpuxspace.subtypes.encoder import Encoder
 from gpuxspace.trees.ensemble import LEAF, NODE_TYPES, Ensemble, Nodes
 
-FORMAT_VERSION = 1
-FILE_NAME = "model.npz"
+FORMAT_VERSION = 2
+MODEL_NAME, CASES_NAME = "model.npz", "cases.npz"
 
 _CLASSIFIERS: dict[str, Any] = {"mixture": Mixture, "prototypes": Prototypes}
+# The rest of a summary can name samples, or describe very few.
+_SHARED_SUMMARY = ("format_version", "verdict", "sentence", "k", "p_value", "sizes", "auroc", "settings", "versions")
+
+Stored = tuple[dict[str, Any], dict[str, np.ndarray]]  # a file's document and arrays
 
 
-def write_archive(findings: Findings, path: Path) -> None:
-    model, encoder = findings.model, findings.model.encoder
-    arrays: dict[str, Any] = {
+def write_run(findings: Findings, folder: Path) -> None:
+    document, arrays = _stored_model(findings.shareable_model(), findings.summary)
+    _write(folder / MODEL_NAME, document, arrays)
+    _write(folder / CASES_NAME, *_stored_cases(findings, _identity(arrays)))
+
+
+def _stored_model(model: SubtypeModel, summary: dict[str, Any]) -> Stored:
+    encoder = model.encoder
+    arrays = {
         **_prefixed("nodes", encoder.ensemble.nodes),
         **_prefixed("scaler", encoder.scaler),
         **_prefixed("classifier", model.classifier),
@@ -37,20 +53,11 @@ def write_archive(findings: Findings, path: Path) -> None:
         "feature_axes": encoder.feature_axes,
         "origin": encoder.origin,
         "importance": model.importance,
-        "coordinates": findings.coordinates,
         **({} if model.effects is None else {"effects": model.effects}),
+        **({} if model.abundance is None else {"abundance": model.abundance}),
     }
-    tables: dict[str, list[Any]] = {}
-    for name, table in findings.tables.items():
-        tables[name] = []
-        for position, (heading, column) in enumerate(table.items()):
-            if numeric := pd.api.types.is_numeric_dtype(column):
-                arrays[f"table.{name}.{position}"] = column.to_numpy()
-            tables[name].append([heading, None if numeric else column.tolist()])
     document = {
-        "format_version": FORMAT_VERSION,
-        "summary": findings.summary,
-        "tables": tables,
+        "summary": {name: summary[name] for name in _SHARED_SUMMARY},
         "feature_names": model.feature_names.tolist(),
         "transform": model.transform,
         "terms": [plain(term._asdict()) for term in model.terms],
@@ -59,15 +66,61 @@ def write_archive(findings: Findings, path: Path) -> None:
         "envelope": model.envelope._asdict(),
         "classifier": type(model.classifier).__name__.lower(),
     }
-    np.savez(path, document=np.frombuffer(json.dumps(document).encode(), np.uint8), **arrays)
+    return document, arrays
 
 
-def read_archive(run: str | Path) -> Findings:
+def _stored_cases(findings: Findings, identity: str) -> Stored:
+    arrays, tables = {"coordinates": findings.coordinates}, dict[str, list[Any]]()
+    for name, table in findings.tables.items():
+        tables[name] = []
+        for position, (heading, column) in enumerate(table.items()):
+            if numeric := pd.api.types.is_numeric_dtype(column):
+                arrays[f"table.{name}.{position}"] = column.to_numpy()
+            tables[name].append([heading, None if numeric else column.tolist()])
+    return {"model": identity, "summary": findings.summary, "tables": tables}, arrays
+
+
+def _identity(model_arrays: Mapping[str, np.ndarray]) -> str:
+    """Ties the cases to their model."""
+    parts = (model_arrays[name].tobytes() for name in sorted(model_arrays) if name != "document")
+    return hashlib.sha256(b"".join(parts)).hexdigest()
+
+
+def _write(path: Path, document: dict[str, Any], arrays: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **document})
+    np.savez(path, document=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def model_path(run: str | Path) -> Path:
     given = Path(run).expanduser()
-    path = given if given.is_file() else given / FILE_NAME
+    path = given if given.is_file() else given / MODEL_NAME
     if not path.is_file():
-        fault = f" is not a run folder: it has no {FILE_NAME}" if given.exists() else ": no such folder"
+        fault = f" is not a run folder: it has no {MODEL_NAME}" if given.exists() else ": no such file or folder"
         raise InputError(f"{run}{fault}")
+    return path
+
+
+def read_run(run: str | Path, *, cases: bool = True) -> Findings:
+    """A model that has no cases beside it has no tables. Beside another run's cases, a folder is refused."""
+    path = model_path(run)
+    with _opened(path) as (document, arrays):
+        model = _model(document, arrays)
+        if document["format_version"] == 1:
+            return _with_cases(model, document, arrays)._replace(model_holds_cases=True)
+        alone, identity = Findings(document["summary"], {}, np.empty((0, 0), np.float32), model), _identity(arrays)
+    if not (cases and path.with_name(CASES_NAME).is_file()):
+        return alone
+    with _opened(path.with_name(CASES_NAME)) as (document, arrays):
+        if document["model"] == identity:
+            return _with_cases(model, document, arrays)
+    if Path(run).expanduser().is_dir():
+        raise InputError(f"{run}: its {MODEL_NAME} and {CASES_NAME} are from different runs")
+    return alone
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Stored]:
+    """What is wrong with the contents counts as damage too."""
     try:
         with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as arrays:
             document = json.loads(arrays["document"].tobytes())
@@ -76,7 +129,7 @@ def read_archive(run: str | Path) -> Findings:
                     f"{path} has format version {document['format_version']}, but this release reads up to "
                     f"{FORMAT_VERSION}; upgrade gpuxspace"
                 )
-            return _findings(document, dict(arrays))
+            yield document, dict(arrays)
     except InputError:
         raise
     except (OSError, EOFError, ValueError, LookupError, TypeError, NotImplementedError, zipfile.BadZipFile) as error:
@@ -91,7 +144,7 @@ def _gathered(prefix: str, kind: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     return kind(*(arrays[f"{prefix}.{name}"] for name in kind._fields))
 
 
-def _findings(document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Findings:
+def _model(document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> SubtypeModel:
     names = np.array(document["feature_names"], object)
     ensemble = Ensemble(_gathered("nodes", Nodes, arrays), arrays["tree_starts"], document["intercept"], len(names))
     views = (arrays[name] for name in ("shap_axes", "feature_axes", "origin"))
@@ -105,8 +158,13 @@ def _findings(document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Fin
         arrays["importance"],
         Envelope(**document["envelope"]),
         _gathered("classifier", _CLASSIFIERS[document["classifier"]], arrays),
+        arrays.get("abundance"),
     )
     _require_consistent(model)
+    return model
+
+
+def _with_cases(model: SubtypeModel, document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Findings:
     tables = {name: _table(name, columns, arrays) for name, columns in document["tables"].items()}
     return Findings(document["summary"], tables, arrays["coordinates"], model)
 

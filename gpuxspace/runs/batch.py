@@ -9,13 +9,14 @@ from typing import Any
 import pandas as pd
 
 from gpuxspace.device.workers import DaskWorkers
-from gpuxspace.errors import InputError
 from gpuxspace.runs.clusters import Placement, open_workers
 from gpuxspace.runs.dispatch import Dispatcher
-from gpuxspace.runs.folders import check_target, new_file
+from gpuxspace.runs.folders import check_file, new_file, writable
 from gpuxspace.runs.jobs import SUMMARY_NAME, read_jobs
-from gpuxspace.runs.orders import Order, Outcome, earlier_outcome, read_cohort, run_order
+from gpuxspace.runs.orders import Order, Outcome, earlier_outcome, read_cohort, run_order, without_stale_results
 from gpuxspace.runs.tables import write_table
+
+_HEADER = "\t".join(Outcome._fields) + "\n"
 
 log = logging.getLogger("gpuxspace")
 
@@ -30,20 +31,25 @@ def batch(
     `discover` is a default for the jobs.
     """
     listed = read_jobs(jobs, defaults | ({} if gpus is None else {"device": "cuda"}))
-    table_path = check_target(output, True) / SUMMARY_NAME
-    if not overwrite and table_path.exists() and not table_path.read_bytes().startswith(b"name\tstatus\t"):
-        raise InputError(f"{table_path} exists already and is not a batch's; give --overwrite to replace it")
+    table_path = writable(output) / SUMMARY_NAME
+    check_file(table_path, True, _HEADER, [jobs, *(path for job in listed for path in job.inputs)])
     digests: dict[str, str] = {}
     orders = [Order(job, table_path.parent / job.name, job.fingerprint(digests)) for job in listed]
-    outcomes = {} if overwrite else {earlier.name: earlier for earlier in map(earlier_outcome, orders) if earlier}
+    found = (earlier_outcome(order, overwrite) for order in orders)
+    outcomes = {
+        order.job.name: without_stale_results(order, earlier)
+        for order, earlier in zip(orders, found, strict=True)
+        if earlier
+    }
+    waiting = {order.job.name: order for order in orders if order.job.name not in outcomes}
     placement = Placement(defaults.get("device", "auto"), defaults.get("threads"), workers, gpus, scheduler, client)
-    for outcome in _run([order for order in orders if order.job.name not in outcomes], placement):
-        outcomes[outcome.name] = outcome
+    for ended in _run(list(waiting.values()), placement):
+        outcomes[ended.name] = outcome = without_stale_results(waiting[ended.name], ended)
         detail = outcome.error or outcome.verdict
         log.info("Job %d of %d, %s: %s (%s)", len(outcomes), len(listed), outcome.name, outcome.status, detail)
     table = pd.DataFrame([outcomes[job.name] for job in listed])
     table = table.astype({"k": "Int64", "p_value": float, "seconds": float})
-    with new_file(table_path, overwrite=True) as fresh:
+    with new_file(table_path, True, _HEADER) as fresh:
         write_table(table, fresh)
     return table
 

@@ -10,20 +10,19 @@ from gpuxspace.cohort.model import Cohort
 from gpuxspace.cohort.simulation import simulate
 from gpuxspace.runs.analyses import discover
 from gpuxspace.runs.exports import write_text
-from gpuxspace.runs.folders import check_target, new_folder
-from gpuxspace.runs.result import CONTENTS, Discovery
+from gpuxspace.runs.folders import new_folder
+from gpuxspace.runs.outputs import DEMO
+from gpuxspace.runs.result import Discovery
 from gpuxspace.runs.tables import write_table
 
 _SAMPLES, _HELD_OUT, _FEATURES, _SET_SIZE = 500, 100, 1500, 30
-_CONTENTS = (*CONTENTS, "calls.tsv", "data")
 
 
 def run_demo(folder: Path, overwrite: bool, *, seed: int, **hardware: Any) -> tuple[Discovery, list[str]]:
     """The folder is a run folder, with the inputs in data/ and the new patients' calls in calls.tsv."""
-    check_target(folder, overwrite)
     everyone = simulate(_SAMPLES, _FEATURES, seed=seed)
     cohort, new = _part(everyone, slice(_HELD_OUT, None)), _part(everyone, slice(_HELD_OUT))
-    with new_folder(folder, overwrite, _CONTENTS) as fresh:
+    with new_folder(folder, overwrite, DEMO) as fresh:
         (data := fresh / "data").mkdir()
         write_text(cohort, data)
         sets = np.split(cohort.feature_names, _FEATURES // _SET_SIZE)

@@ -66,7 +66,7 @@ class Dispatcher:
                 need += self.held[group] * any(entry.group == group for entry in self.running.values())
             else:
                 group, orders = self.unread[0]
-                need = _reading_need(Path(orders[0].job.options["matrix"]))
+                need = _reading_need(orders[0].job.inputs[0])
             in_use = sum(self.held.values()) + sum(entry.need for entry in self.running.values())
             if self.running and in_use + need > self.budget:
                 return

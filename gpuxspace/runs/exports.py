@@ -1,6 +1,7 @@
 """Write a cohort: as text for `simulate`, and as a Zarr store for `convert`."""
 
 import gzip
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +10,13 @@ import pyarrow.compute
 
 from gpuxspace.cohort.model import Cohort
 from gpuxspace.cohort.rows import Rows
-from gpuxspace.cohort.stores import is_zarr, write_store
 from gpuxspace.device.devices import select, slices
 from gpuxspace.errors import InputError
-from gpuxspace.runs.folders import check_target, new_folder
+from gpuxspace.io.paths import is_zarr
+from gpuxspace.io.stores import write_store
+from gpuxspace.runs.folders import check_folder, new_folder
+from gpuxspace.runs.outputs import SIMULATION, STORE
 
-TEXT_CONTENTS = ("matrix.tsv.gz", "samples.csv")
-
-_STORE_CONTENTS = (
-    *("zarr.json", ".zgroup", ".zattrs", ".zmetadata"),
-    *("X", "obs", "var", "uns", "obsm", "varm", "obsp", "varp", "layers", "raw"),
-)
 _BLOCK_VALUES = 1 << 20
 
 
@@ -35,22 +32,22 @@ def write_text(cohort: Cohort, folder: Path) -> None:
         return gzip.compress(text.encode(), 1, mtime=0)
 
     device, blocks = select("cpu"), slices(len(cohort.values), max(1, _BLOCK_VALUES // cohort.values.shape[1]))
-    with (folder / TEXT_CONTENTS[0]).open("wb") as file:
+    with (folder / SIMULATION.writes[0]).open("wb") as file:
         file.write(gzip.compress("\t".join(["sample_id", *cohort.feature_names]).encode() + b"\n", mtime=0))
         for turn in slices(len(blocks), 4 * device.threads):
             file.writelines(device.map(compressed, blocks[turn]))
-    cohort.samples.to_csv(folder / TEXT_CONTENTS[1], index=False)
+    cohort.samples.to_csv(folder / SIMULATION.writes[1], index=False)
 
 
-def check_store_target(path: Path, overwrite: bool) -> None:
-    target = check_target(path, overwrite)
-    if target.exists() and any(target.iterdir()) and not is_zarr(target):
+def check_store_target(path: Path, overwrite: bool, inputs: Iterable[object]) -> None:
+    earlier = check_folder(path, overwrite, STORE, inputs)
+    is_ours = is_zarr(earlier.folder) or STORE.writes[0] in earlier.listed
+    if earlier.folder.exists() and any(earlier.folder.iterdir()) and not is_ours:
         raise InputError(f"{path} is a folder that is not a Zarr store; name a new one")
 
 
 def write_zarr(cohort: Cohort, path: Path, overwrite: bool, transform: str = "auto") -> None:
     """Counts are stored as counts, so that a run on the store is the same as a run on the file."""
-    check_store_target(path, overwrite)
     rows, device = Rows.of(cohort).with_transform("none" if transform == "auto" else transform), select("cpu")
-    with new_folder(path, overwrite, _STORE_CONTENTS) as fresh:
+    with new_folder(path, overwrite, STORE, cohort.files) as fresh:
         write_store(cohort, fresh, lambda block: rows.subset(block).values(device))

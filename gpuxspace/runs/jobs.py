@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gpuxspace
-from gpuxspace.cohort.sheets import existing
 from gpuxspace.errors import InputError, listing
+from gpuxspace.io.paths import existing, is_workbook, source_file, worksheet_of
 from gpuxspace.runs.analyses import discover
 from gpuxspace.runs.clusters import Placement
 from gpuxspace.subtypes.settings import Settings
 
 SUMMARY_NAME = "summary.tsv"
+READING = ("matrix", "samples", "samples_in", "layer")  # the options that make the Cohort
 
 _PATHS = ("matrix", "samples", "gene_sets")
 _LISTS = ("case", "control", "covariate", "adjust", "survival", "k")
@@ -40,15 +41,25 @@ class Job(NamedTuple):
     @property
     def reading(self) -> tuple[Any, ...]:
         """Jobs that agree in this can share one Cohort."""
-        hint = None if self.options["samples"] or self.options["samples_in"] else self.options["label"]
-        return self.options["matrix"], self.options["samples"], self.options["samples_in"], hint
+        hint = self.options["label"] if self._label_guides_reading else None
+        return *(self.options[name] for name in READING), hint
+
+    @property
+    def _label_guides_reading(self) -> bool:
+        return not self.options["samples"] or is_workbook(source_file(self.options["samples"]))
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [source_file(self.options[name]) for name in _PATHS if self.options[name]]
 
     def fingerprint(self, digests: dict[str, str]) -> str:
         """Changes with the inputs, the settings or the release, but not with where the job runs."""
         described = {name: value for name, value in self.options.items() if name not in Placement._fields}
+        if described["layer"] is None:  # as before there was one, so that finished jobs stay finished
+            del described["layer"]
         for name in (name for name in _PATHS if described[name]):
             if described[name] not in digests:
-                digests[described[name]] = _digest(Path(described[name]))
+                digests[described[name]] = _digest(source_file(described[name])) + worksheet_of(described[name])
             described[name] = digests[described[name]]
         return hashlib.sha256(json.dumps([gpuxspace.__version__, described], sort_keys=True).encode()).hexdigest()
 

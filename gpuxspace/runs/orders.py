@@ -4,18 +4,20 @@ import json
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuxspace.cohort.model import Cohort
-from gpuxspace.cohort.reading import read
 from gpuxspace.errors import InputError
+from gpuxspace.io.reading import read
 from gpuxspace.runs.analyses import discover
-from gpuxspace.runs.jobs import Job
-from gpuxspace.runs.result import CONTENTS
+from gpuxspace.runs.folders import check_folder, set_aside
+from gpuxspace.runs.jobs import READING, Job
+from gpuxspace.runs.outputs import RUN
+from gpuxspace.runs.ownership import listed
 
 DONE, SKIPPED, FAILED = "done", "skipped", "failed"
 
-_ESSENTIAL = [name for name in CONTENTS if name != "gene_sets.tsv"]
+_ESSENTIAL = ("subtypes.tsv", "markers.tsv", "report.html", "figures", "model.npz")
 
 
 class Outcome(NamedTuple):
@@ -34,20 +36,38 @@ class Order(NamedTuple):
     fingerprint: str
 
 
-def earlier_outcome(order: Order) -> Outcome | None:
-    """None if the job should run. A folder that no batch wrote is not ours to replace."""
-    folder, name = order.folder, order.job.name
-    foreign = Outcome(name, FAILED, error=f"{folder} exists and no batch wrote it; give --overwrite to replace it")
-    if not folder.exists():
-        return None
+def earlier_outcome(order: Order, overwrite: bool) -> Outcome | None:
+    """None if the job should run. Unless asked, a batch replaces only what a batch wrote."""
+    folder, name, summary = order.folder, order.job.name, _summary(order.folder)
+    if not overwrite and folder.exists():
+        if summary.get("fingerprint") == order.fingerprint and all((folder / each).exists() for each in _ESSENTIAL):
+            return Outcome(name, SKIPPED, summary["k"], summary["verdict"], summary["p_value"])
+        unfinished = not summary and folder.is_dir() and (listed(folder) or not any(folder.iterdir()))
+        if "fingerprint" not in summary and not unfinished:
+            return Outcome(name, FAILED, error=f"{folder} exists and no batch wrote it; give --overwrite to replace it")
     try:
-        summary = json.loads((folder / "summary.json").read_text("utf-8"))
-    except (OSError, ValueError):
-        return None if folder.is_dir() and all(entry.name in CONTENTS for entry in folder.iterdir()) else foreign
-    if not isinstance(summary, dict) or "fingerprint" not in summary:
-        return foreign
-    whole = summary["fingerprint"] == order.fingerprint and all((folder / entry).exists() for entry in _ESSENTIAL)
-    return Outcome(name, SKIPPED, summary["k"], summary["verdict"], summary["p_value"]) if whole else None
+        check_folder(folder, True, RUN, order.job.inputs)
+    except InputError as error:
+        return Outcome(name, FAILED, error=describe_error(error))
+    return None
+
+
+def without_stale_results(order: Order, outcome: Outcome) -> Outcome:
+    """After a failure, results from other inputs or settings must not pass for this job's."""
+    if outcome.status != FAILED or _summary(order.folder).get("fingerprint", order.fingerprint) == order.fingerprint:
+        return outcome
+    try:
+        remark = f"the earlier results are now in {set_aside(order.folder, order.job.inputs)}"
+    except (InputError, OSError) as error:
+        remark = f"{order.folder} still holds earlier results, which could not be moved: {describe_error(error)}"
+    return outcome._replace(error=f"{outcome.error}; {remark}")
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "summary.json").read_text("utf-8")))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def describe_error(error: BaseException) -> str:
@@ -56,9 +76,9 @@ def describe_error(error: BaseException) -> str:
 
 def read_cohort(job: Job, threads: int | None) -> Cohort | str:
     """The cohort, or why it cannot be read."""
-    matrix, samples, samples_in, label = job.reading
+    matrix, samples, samples_in, layer, label = job.reading
     try:
-        return replace(read(matrix, samples, samples_in=samples_in, label=label, threads=threads), memo={})
+        return replace(read(matrix, samples, samples_in=samples_in, layer=layer, label=label, threads=threads), memo={})
     except Exception as error:
         return describe_error(error)
 
@@ -67,7 +87,7 @@ def run_order(order: Order, cohort: Cohort | str, threads: int | None) -> Outcom
     if isinstance(cohort, str):
         return Outcome(order.job.name, FAILED, error=cohort)
     start = time.perf_counter()
-    options = {key: value for key, value in order.job.options.items() if key != "matrix"}
+    options = {key: value for key, value in order.job.options.items() if key not in READING}
     options["threads"] = options["threads"] or threads
     try:
         found = discover(cohort, **options)

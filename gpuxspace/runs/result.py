@@ -1,30 +1,29 @@
 """`Discovery`: what `discover` returns and `load` opens."""
 
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.model import Cohort
-from gpuxspace.cohort.reading import read_new_samples
 from gpuxspace.cohort.rows import Rows
-from gpuxspace.cohort.stores import storable
 from gpuxspace.device.devices import Device, select, to_host
 from gpuxspace.engines.clock import Clock
 from gpuxspace.engines.native import Engine, View
 from gpuxspace.errors import InputError
+from gpuxspace.io.reading import read_new_samples
+from gpuxspace.io.stores import storable
 from gpuxspace.runs import archive
 from gpuxspace.runs.clusters import Placement, open_engine
-from gpuxspace.runs.folders import check_target, new_folder
+from gpuxspace.runs.folders import new_folder
+from gpuxspace.runs.outputs import RUN
 from gpuxspace.runs.tables import write_json, write_table
-from gpuxspace.subtypes.assignment import assign, match_features
+from gpuxspace.subtypes.assignment import assign
 from gpuxspace.subtypes.discovery import Findings
 from gpuxspace.subtypes.pictures import Pictured, picture_tables
 from gpuxspace.trees.explanations import Explanations
-
-CONTENTS = ("summary.json", "subtypes.tsv", "markers.tsv", "gene_sets.tsv", "report.html", "figures", archive.FILE_NAME)
 
 
 class Source(NamedTuple):
@@ -33,6 +32,7 @@ class Source(NamedTuple):
     cases: Rows
     pictured: Pictured
     sheet: pd.DataFrame
+    files: tuple[Path, ...]
     device: str
     threads: int
 
@@ -51,37 +51,38 @@ class Discovery:
     def __init__(self, findings: Findings, source: Source | None = None) -> None:
         self._findings, self._source = findings, source
         self.summary = findings.summary
-        self.labels: np.ndarray = findings.tables["subtypes"]["subtype"].to_numpy(np.int64, copy=True)
         self.k: int = self.summary["k"]
         self.p_value: float | None = self.summary["p_value"]
         self.verdict: str = self.summary["verdict"]
 
-    def __repr__(self) -> str:
-        return f"<Discovery of {len(self.labels):,} cases: {self.summary['sentence']}>"
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self._table("subtypes")["subtype"].to_numpy(np.int64, copy=True)
 
-    def _repr_html_(self) -> str:
+    def __repr__(self) -> str:
+        return f"<Discovery of {sum(self.summary['sizes']):,} cases: {self.summary['sentence']}>"
+
+    def _repr_html_(self) -> str | None:
         from gpuxspace.runs.report import render
 
-        return render("notebook.html", self.summary, self._tables(), {})
+        return render("notebook.html", self.summary, self._tables(), {}) if self._findings.tables else None
 
     def subtypes(self) -> pd.DataFrame:
         """A row for each case: `sample_id`, `subtype`, `confidence` and `p_case`."""
-        return self._findings.tables["subtypes"].copy()
+        return self._table("subtypes")
 
     def markers(self) -> pd.DataFrame:
         """Each subtype's leading features, best first."""
-        return self._findings.tables["markers"].copy()
+        return self._table("markers")
 
     def gene_sets(self) -> pd.DataFrame:
         """Explanations summed by gene set, for each subtype."""
-        if "gene_sets" not in self._findings.tables:
-            raise InputError("this run was not given gene_sets")
-        return self._findings.tables["gene_sets"].copy()
+        return self._table("gene_sets")
 
     def assign(
-        self, cohort: Any, samples: Any = None, *, samples_in: str | None = None, transform: str = "auto",
-        device: str = "auto", threads: int | None = None, workers: int | None = None, gpus: Any = None,
-        scheduler: str | None = None, client: Any = None,
+        self, cohort: Any, samples: Any = None, *, samples_in: str | None = None, layer: str | None = None,
+        transform: str = "auto", device: str = "auto", threads: int | None = None, workers: int | None = None,
+        gpus: Any = None, scheduler: str | None = None, client: Any = None,
     ) -> pd.DataFrame:  # fmt: skip
         """Call subtypes for new samples: `sample_id`, `subtype`, `confidence`, `p_case` and `note`.
 
@@ -89,12 +90,7 @@ class Discovery:
         training case has the subtype "unassigned", and `note` says why. `samples` is needed only after `adjust`.
         """
         model = self._findings.model
-
-        def matches(names: np.ndarray) -> int:
-            return int((match_features(model.feature_names, names) >= 0).sum())
-
-        if not isinstance(cohort, Cohort):
-            cohort = read_new_samples(cohort, samples, samples_in, threads, model.feature_names, matches)
+        cohort = read_new_samples(cohort, samples, model.feature_names, samples_in, layer, threads)
         with open_engine(Placement(device, threads, workers, gpus, scheduler, client)) as engine:
             return assign(engine, model, cohort, transform)
 
@@ -135,8 +131,9 @@ class Discovery:
         from gpuxspace.runs.figures import draw_all
         from gpuxspace.runs.report import render
 
-        target, start = check_target(folder, overwrite), time.perf_counter()
-        with Clock(Device(1)).stage("report"), new_folder(folder, overwrite, CONTENTS) as fresh:
+        self._require_cases()
+        start, inputs = time.perf_counter(), self._source.files if self._source else ()
+        with Clock(Device(1)).stage("report"), new_folder(folder, overwrite, RUN, inputs) as fresh:
             tables = self._tables()
             pictures = draw_all(tables)
             (fresh / "figures").mkdir()
@@ -144,13 +141,23 @@ class Discovery:
                 (fresh / "figures" / f"{name}.svg").write_bytes(picture.svg)
                 (fresh / "figures" / f"{name}.png").write_bytes(picture.png)
                 write_table(tables[name], fresh / "figures" / f"{name}.tsv")
-            for name in (name for name in tables if f"{name}.tsv" in CONTENTS):
+            for name in (name for name in tables if f"{name}.tsv" in RUN.writes):
                 write_table(tables[name], fresh / f"{name}.tsv")
             (fresh / "report.html").write_text(render("report.html", self.summary, tables, pictures), "utf-8")
             self.summary["seconds"].setdefault("report", round(time.perf_counter() - start, 4))
-            archive.write_archive(self._findings, fresh / archive.FILE_NAME)
+            archive.write_run(self._findings, fresh)
             write_json(self.summary, fresh / "summary.json")
-        return target
+        return Path(folder).expanduser().resolve()
+
+    def _require_cases(self) -> None:
+        if not self._findings.tables:
+            raise InputError(f"a model alone can only assign; the rest needs its run folder, with {archive.CASES_NAME}")
+
+    def _table(self, name: str) -> pd.DataFrame:
+        self._require_cases()
+        if name not in self._findings.tables:
+            raise InputError(f"this run was not given {name}")
+        return self._findings.tables[name].copy()
 
     def _engine(self) -> Engine:
         device = select() if self._source is None else select(self._source.device, self._source.threads)
@@ -174,5 +181,5 @@ class Discovery:
 
 
 def load(folder: str | Path) -> Discovery:
-    """Open a run folder that `discover` or `Discovery.save` wrote, on any machine."""
-    return Discovery(archive.read_archive(folder))
+    """Open a run folder that `discover` or `Discovery.save` wrote, on any machine; or its model.npz alone."""
+    return Discovery(archive.read_run(folder))

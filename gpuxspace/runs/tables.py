@@ -1,5 +1,6 @@
 """Result tables and summaries as text."""
 
+import io
 import json
 import math
 from pathlib import Path
@@ -21,7 +22,14 @@ def table_text(table: pd.DataFrame) -> str:
     for name, column in safe.items():
         if not pd.api.types.is_numeric_dtype(column):
             safe[name] = column.astype(object).map(_as_text)
-    return safe.to_csv(sep="\t", index=False, float_format="%.6g", na_rep="NA", lineterminator="\n")
+    # The writer quotes only those line ends that are in its own.
+    safe.to_csv(text := _UnixRows(), sep="\t", index=False, float_format="%.6g", na_rep="NA", lineterminator="\r\n")
+    return text.getvalue()
+
+
+class _UnixRows(io.StringIO):
+    def write(self, row: str) -> int:
+        return super().write(row.removesuffix("\r\n") + "\n")
 
 
 def _as_text(cell: Any) -> Any:

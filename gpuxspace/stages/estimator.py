@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
-from gpuxspace.cohort.arrays import as_matrix, is_anndata
+from gpuxspace.cohort.alignment import in_cohort_order, kind_of
+from gpuxspace.cohort.arrays import as_matrix, as_pandas, is_anndata
 from gpuxspace.cohort.labels import diagnose
+from gpuxspace.cohort.model import as_names
 from gpuxspace.cohort.rows import Rows, finite_values
 from gpuxspace.device.devices import like, on_gpu, select, to_host
 from gpuxspace.device.team import Array
@@ -22,6 +25,11 @@ from gpuxspace.trees.forest import Growth
 from gpuxspace.trees.treeshap import tree_shap
 
 _NO_ROWS = np.empty((0, 0), np.float32)
+
+
+def _as_frame(X: Any) -> Any:
+    """Whatever has names, in the form whose names scikit-learn checks."""
+    return X.to_df() if is_anndata(X) else as_pandas(X)
 
 
 class ExplanationSpace(TransformerMixin, BaseEstimator):
@@ -48,9 +56,11 @@ class ExplanationSpace(TransformerMixin, BaseEstimator):
         self.engine, self.seed, self.device, self.threads = engine, seed, device, threads
 
     def fit(self, X: Any, y: Any) -> "ExplanationSpace":
-        engine, values = self._engine(), self._validated(X, reset=True)
+        engine, values = self._engine(), self._validated(X := _as_frame(X), reset=True)
         if y is None:
             raise InputError("ExplanationSpace requires y to be passed, but the target y is None")
+        if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series):
+            y = in_cohort_order(as_names(X.index), kind_of(X.index), y, "y")
         diagnosis = diagnose(y, len(values), self._case(y))
         trees, min_leaf = whole_number("trees", self.trees, 1), whole_number("min_leaf", self.min_leaf, 1)
         growth = Growth(trees, whole_number("seed", self.seed, 0), min_leaf)
@@ -97,7 +107,7 @@ class ExplanationSpace(TransformerMixin, BaseEstimator):
         return ENGINES[self.engine].quiet(select(self.device, self.threads), self.model)
 
     def _validated(self, X: Any, *, reset: bool) -> Array:
-        X = X.to_df() if is_anndata(X) else X
+        X = _as_frame(X)
         checks = {
             "dtype": np.float32,
             "ensure_all_finite": False,

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.arrays import as_matrix, feature_names_of
+from gpuxspace.cohort.arrays import as_matrix, as_pandas, feature_names_of
+from gpuxspace.cohort.model import as_names, kept_apart
 from gpuxspace.cohort.rows import finite_values
-from gpuxspace.device.devices import Device, like, select
+from gpuxspace.device.devices import Device, like, select, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.engines.library import ENGINES
 from gpuxspace.errors import InputError, listing, require_choice
@@ -20,7 +21,7 @@ from gpuxspace.geometry.neighbours import nearest_neighbours
 from gpuxspace.geometry.space import Space
 from gpuxspace.subtypes.settings import whole_number
 from gpuxspace.trees.explanations import Explanations
-from gpuxspace.trees.importing import is_xgboost, to_ensemble
+from gpuxspace.trees.importing import bin_numbers, compares_in_float64, is_xgboost, to_ensemble
 
 
 def explain(
@@ -32,28 +33,33 @@ def explain(
     """
     require_choice("engine", engine, ENGINES)
     ensemble, place = to_ensemble(model), select(device, threads)
-    X = _in_training_order(model, X)
+    X = as_pandas(X)
+    order, names = _training_order(model, X), feature_names_of(X)
+    if order is not None and names is not None and isinstance(X, pd.DataFrame):  # Its other columns may be text.
+        X, names, order = X.iloc[:, order], names[order], None
     # To xgboost, a sparse matrix's gaps are missing values.
-    values = as_matrix(X, absent=np.nan if is_xgboost(model) else 0)
+    values = as_matrix(X, keep_float64=compares_in_float64(model), absent=np.nan if is_xgboost(model) else 0)
+    if order is not None and names is not None:
+        values, names = values.take(order.tolist(), axis=1), names[order]
     if values.shape[1] != ensemble.n_features:
         raise InputError(f"the model takes {ensemble.n_features:,} features, but X has {values.shape[1]:,}")
-    on_device = place.put(values)
+    on_device = place.put(bin_numbers(model, to_host(values)) if compares_in_float64(model) else values)
     if is_xgboost(model) and not pd.isna(marker := getattr(model, "missing", None)):
         on_device = place.xp.where(on_device == np.float32(marker), np.float32(np.nan), on_device)
     shap = ENGINES[engine].shap_on(place, ensemble, finite_values(place, on_device), np.arange(len(values)))
-    names = feature_names_of(X)
     names = np.array([f"x{column}" for column in range(values.shape[1])], object) if names is None else names
     return Explanations(like(values, shap.values, place), shap.columns, shap.base_value, values, names)
 
 
-def _in_training_order(model: Any, X: Any) -> Any:
-    trained = getattr(model, "feature_names_in_", getattr(model, "feature_names", None))
-    if trained is None or not isinstance(X, pd.DataFrame):
-        return X
-    given = X.columns.astype(str)
-    if lacking := [name for name in trained if name not in given]:
-        raise InputError(f"X lacks features that the model was trained on: {listing(lacking)}")
-    return X if list(given) == list(trained) else X.iloc[:, given.get_indexer(trained)]
+def _training_order(model: Any, X: Any) -> np.ndarray | None:
+    """Where the model's features are in X; None if they are all of it and in order, or either has no names."""
+    trained, given = getattr(model, "feature_names_in_", getattr(model, "feature_names", None)), feature_names_of(X)
+    if trained is None or given is None:
+        return None
+    order = pd.Index(given).get_indexer(pd.Index(kept_apart(as_names(trained))))
+    if (order < 0).any():
+        raise InputError(f"X lacks features that the model was trained on: {listing(np.asarray(trained)[order < 0])}")
+    return None if np.array_equal(order, np.arange(len(given))) else order
 
 
 def ward(points: Any, *, device: str = "auto", threads: int | None = None) -> Array:

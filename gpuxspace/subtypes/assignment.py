@@ -1,7 +1,6 @@
 """Call subtypes for new samples with the frozen transform, forest and clusters."""
 
 import logging
-from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.adjustment import Term, design_matrix
-from gpuxspace.cohort.model import Cohort
+from gpuxspace.cohort.features import ABSENT, match_features
+from gpuxspace.cohort.model import Cohort, find_name
 from gpuxspace.cohort.moments import Scaler
-from gpuxspace.cohort.rows import ABSENT, Rows
+from gpuxspace.cohort.rows import Library, Rows
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.engines.native import Engine
 from gpuxspace.errors import InputError, listing
 from gpuxspace.geometry.products import product
-from gpuxspace.subtypes.encoder import Classifier, Encoder, Fit
-from gpuxspace.subtypes.gene_sets import base_name
-from gpuxspace.subtypes.study import Study
+from gpuxspace.subtypes.encoder import Classifier, Encoder, Fit, Partition
+from gpuxspace.subtypes.pooling import WITHHELD, pooled
+from gpuxspace.subtypes.study import Study, announce_text_columns
 
 UNASSIGNED = "unassigned"
 MIN_COVERAGE = 0.8
@@ -52,15 +52,17 @@ class SubtypeModel(NamedTuple):
     importance: np.ndarray  # (features,) each one's share of the mean absolute explanation
     envelope: Envelope
     classifier: Classifier
+    abundance: np.ndarray | None  # (features,) after log-CPM, each one's mean share of the cases' counts
 
 
-def freeze(device: Device, study: Study, fit: Fit, classifier: Classifier, p_case: np.ndarray) -> SubtypeModel:
+def freeze(device: Device, study: Study, fit: Fit, partition: Partition, p_case: np.ndarray) -> SubtypeModel:
     cases = np.flatnonzero(study.sample.is_case[fit.seen])
     step = -(-len(cases) // _REFERENCE_CASES)
     importance = np.zeros(len(study.feature_names), np.float32)
     importance[fit.shap.columns] = to_host(device.xp.abs(fit.shap.values[::step]).sum(axis=0))
     importance = _shares(importance)
-    spread, weighted, present = _spreads(device, fit.values[device.put(cases[::step])], fit.encoder.scaler, importance)
+    reference = fit.values[device.put(cases[::step])]
+    spread, weighted, present = _spreads(device, reference, fit.encoder.scaler, importance)
     least_like_a_case = min(np.quantile(p_case, _RARE, method="lower"), np.quantile(fit.encoded.p_case, _RARE))
     envelope = Envelope(
         spread_low=float(spread.min()) / _MARGIN**2,
@@ -69,10 +71,15 @@ def freeze(device: Device, study: Study, fit: Fit, classifier: Classifier, p_cas
         present_low=float(present.min()) / _MARGIN,
         p_case_low=min(0.5, float(least_like_a_case) - _PROBABILITY_MARGIN),
     )
-    rows = study.sample.rows
-    return SubtypeModel(
-        study.feature_names, rows.transform, study.terms, rows.effects, fit.encoder, importance, envelope, classifier
-    )
+    rows, classifier = study.sample.rows, pooled(partition.classifier, fit.encoded.coordinates, partition.labels)
+    abundance = _abundance(device, reference) if rows.transform == "log-cpm" else None
+    preparation = study.feature_names, rows.transform, study.terms, rows.effects
+    return SubtypeModel(*preparation, fit.encoder, importance, envelope, classifier, abundance)
+
+
+def _abundance(device: Device, log_cpm: Array) -> np.ndarray:
+    counts = device.xp.fmax(device.xp.exp2(log_cpm) - 1, 0)
+    return _shares(to_host(counts.sum(axis=0, dtype=np.float64))).astype(np.float32)
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
@@ -90,24 +97,6 @@ def _spreads(device: Device, values: Array, scaler: Scaler, importance: np.ndarr
     return np.vstack([(totals / np.maximum(present, 1e-9)).T, present[:, 1]])
 
 
-def match_features(wanted: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Each wanted feature's position among the given, or ABSENT. An exact name wins; a looser one must be unique."""
-    exact = {name: position for position, name in enumerate(given)}
-    found = np.array([exact.get(name, ABSENT) for name in wanted])
-    if (found == ABSENT).any():
-        loose = defaultdict(list)
-        for position in np.setdiff1d(np.arange(len(given)), found):
-            loose[_loosely(given[position])].append(position)
-        for position in np.flatnonzero(found == ABSENT):
-            if len(candidates := loose.pop(_loosely(wanted[position]), [])) == 1:
-                found[position] = candidates[0]
-    return found
-
-
-def _loosely(name: str) -> str:
-    return base_name(name).replace("-", ".").casefold()  # R turns a dash into a dot.
-
-
 def assign(engine: Engine, model: SubtypeModel, cohort: Cohort, transform: str = "auto") -> pd.DataFrame:
     """A row for each sample. `transform` replaces the training cohort's, for values that are transformed already."""
     columns = match_features(model.feature_names, cohort.feature_names)
@@ -116,6 +105,9 @@ def assign(engine: Engine, model: SubtypeModel, cohort: Cohort, transform: str =
     in_order = np.array_equal(columns, np.arange(len(cohort.feature_names)))
     rows = replace(Rows.of(cohort), columns=None if in_order else columns, design=design, effects=model.effects)
     rows = rows.with_transform(model.transform if transform == "auto" else transform)
+    if rows.transform == "log-cpm" and (columns == ABSENT).any():
+        rows = replace(rows, library=_library(model, cohort, columns))
+    announce_text_columns(cohort, [term.name for term in model.terms])
     with engine.clock.stage("assign"):
         results = np.hstack(engine.map_rows(_assign_block, model, rows))
     labels, confidence, p_case, spread, weighted, present = results
@@ -128,12 +120,24 @@ def assign(engine: Engine, model: SubtypeModel, cohort: Cohort, transform: str =
         "too many missing values": sparse,
         "outside the range of the training cases": strange | (weighted > limits.weighted_high),
         "resembles the controls": p_case < limits.p_case_low,
+        "no subtype was large enough to be kept in the model": labels == WITHHELD,
     }
     note = np.select(list(reasons.values()), list(reasons), "")
     subtype = labels.astype(int).astype(object)
     subtype[note != ""] = UNASSIGNED
     calls = {"subtype": subtype, "confidence": np.where(note == "", confidence, 0).round(4), "p_case": p_case.round(4)}
     return pd.DataFrame({"sample_id": cohort.sample_ids, **calls, "note": note})
+
+
+def _library(model: SubtypeModel, cohort: Cohort, columns: np.ndarray) -> Library:
+    """In training, counts were per million over all the model's features, so the total must not shrink with a match."""
+    covariates = [at for term in model.terms if (at := find_name(term.name, cohort.feature_names)) is not None]
+    given = np.delete(np.arange(len(cohort.feature_names)), covariates)
+    if len(given) == len(columns):  # They are all there, some under other names.
+        return Library(given, 1.0)
+    # A model from format 1, or from values that were logged already, has only their means to go by.
+    abundance = _abundance(Device(1), model.encoder.scaler.mean[None]) if model.abundance is None else model.abundance
+    return Library(columns[columns != ABSENT], float(abundance[columns != ABSENT].sum()))
 
 
 def _assign_block(model: SubtypeModel, engine: Engine, values: Array) -> np.ndarray:

@@ -28,11 +28,16 @@ MAX_ROWS, MAX_VALUES = 20_000, 1 << 30  # The recipe is fitted on a sample of at
 
 _COMPONENTS = 12
 _MIN_LEAF, _MAX_LEAVES = 3, 1000
-_MAX_CLUSTERED = 5000
+MAX_CLUSTERED = 5000
 
 
 def rows_seen(shape: tuple[int, int]) -> int:
     return min(shape[0], MAX_ROWS, max(2000, MAX_VALUES // shape[1]))
+
+
+def components(ks: tuple[int, ...]) -> int:
+    """In each of the three views."""
+    return max(_COMPONENTS, max(ks) + 4)
 
 
 def min_leaf(n_seen: int) -> int:
@@ -51,7 +56,7 @@ def blend(engine: Engine, sample: Sample, settings: Settings) -> Fit:
     shap = engine.explain(model.ensemble, values, part.cases)
 
     with engine.clock.stage("views"):
-        count = max(_COMPONENTS, max(settings.ks) + 4)
+        count = components(settings.ks)
         background, encoder, own = _fit_views(device, part, sample.background, model, shap, count)
     every = own if len(seen) == len(sample.is_case) else encoder.encode_all(engine, sample.rows.subset(sample.cases))
     with engine.clock.stage("clustering"):
@@ -85,7 +90,7 @@ def _toned_down(device: Device, explanations: Array) -> np.ndarray:
 def _partitions(device: Device, own: np.ndarray, every: np.ndarray, settings: Settings) -> dict[int, Partition]:
     """Fit on the cases that the recipe saw, or some of them, and label every case."""
     ks, seed = settings.ks, settings.seed
-    size = min(len(own), max(_MAX_CLUSTERED, 2 * max(ks)))
+    size = min(len(own), max(MAX_CLUSTERED, 2 * max(ks)))
     points = own[np.sort(np.random.default_rng(seed).choice(len(own), size, replace=False))].astype(np.float64)
     contracted, partitions = smoothed(device, points), {}
     for k in ks:

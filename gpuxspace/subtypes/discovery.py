@@ -19,6 +19,7 @@ from gpuxspace.subtypes.encoder import Fit, Partition
 from gpuxspace.subtypes.gene_sets import pathway_table
 from gpuxspace.subtypes.markers import marker_table, with_controls
 from gpuxspace.subtypes.pictures import Pictured
+from gpuxspace.subtypes.pooling import pooled
 from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.settings import Settings
 from gpuxspace.subtypes.signal import measure_signal
@@ -36,6 +37,13 @@ class Findings(NamedTuple):
     tables: dict[str, pd.DataFrame]
     coordinates: np.ndarray  # of the cases, where they were clustered
     model: SubtypeModel
+    model_holds_cases: bool = False  # as one does that was stored in format 1
+
+    def shareable_model(self) -> SubtypeModel:
+        if not self.model_holds_cases:
+            return self.model
+        labels = self.tables["subtypes"]["subtype"].to_numpy()
+        return self.model._replace(classifier=pooled(self.model.classifier, self.coordinates, labels))
 
 
 def find_subtypes(
@@ -60,7 +68,7 @@ def find_subtypes(
     with engine.clock.stage("markers"):
         moments, mean_shap = _profiles(device, sample, fit, partition.labels)
         markers = marker_table(moments, mean_shap, study.feature_names, stability and stability.markers)
-        model = freeze(device, study, fit, partition.classifier, signal.p_case)
+        model = freeze(device, study, fit, partition, signal.p_case)
 
     calls = {
         "sample_id": study.sample_ids[sample.cases],
@@ -88,7 +96,7 @@ def find_subtypes(
     if stability is not None:
         tables["stability"] = stability.table()
     if study.outcomes is not None:
-        summary["survival"], tables["survival"] = compare_survival(study.outcomes, partition.labels)
+        summary["survival"], tables["survival"] = compare_survival(study.outcomes, partition.labels, confidence)
     if gene_sets:
         tables["gene_sets"] = pathway_table(gene_sets, mean_shap)
     return (
@@ -129,5 +137,5 @@ def _covariates(study: Study, labels: np.ndarray) -> list[dict[str, Any]]:
 
 
 def _one_group(fit: Fit) -> Partition:
-    n, points = len(fit.encoded.coordinates), fit.encoded.coordinates[:1]
+    n, points = len(fit.encoded.coordinates), np.zeros_like(fit.encoded.coordinates[:1])
     return Partition(np.zeros(n, np.int64), np.ones(n), Prototypes(points, np.zeros(1, np.int64)))

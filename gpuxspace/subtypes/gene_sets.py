@@ -7,14 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.layout import open_text
-from gpuxspace.cohort.sheets import existing
+from gpuxspace.cohort.features import base_name
 from gpuxspace.errors import InputError, listing
-
-
-def base_name(feature: str) -> str:
-    """Without an Ensembl version, so that two annotations agree."""
-    return re.sub(r"^(ENS[A-Z]*\d+)\.\d+", r"\1", feature)
+from gpuxspace.io.layout import open_text
+from gpuxspace.io.paths import existing
 
 
 def read_gene_sets(source: str | Path, feature_names: np.ndarray) -> dict[str, np.ndarray]:

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.adjustment import Term, as_keys, design_matrix, term_for
+from gpuxspace.cohort.alignment import in_cohort_order
 from gpuxspace.cohort.labels import Diagnosis, diagnose
 from gpuxspace.cohort.model import Cohort, find_name
 from gpuxspace.cohort.regression import covariate_effects
 from gpuxspace.cohort.rows import Rows
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device
 from gpuxspace.errors import InputError, listing
 from gpuxspace.subtypes.sample import Sample
 from gpuxspace.subtypes.survival import Outcomes, read_outcomes
@@ -54,8 +55,8 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
         if isinstance(given, str):
             named.append(given)
             return cohort.column(given).reset_index(drop=True)
-        series = _in_cohort_order(cohort, given, role)
-        if series.name in cohort.feature_names and getattr(given, "name", None) is not None:
+        series = in_cohort_order(cohort.sample_ids, cohort.ids_are, given, role, cohort.samples)
+        if series.name in (*cohort.text_columns, *cohort.feature_names) and getattr(given, "name", None) is not None:
             named.append(str(series.name))  # It was taken from the frame that holds the features.
         return series
 
@@ -68,8 +69,11 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
     groups = None if design.group is None else _group_codes(column(design.group, "group").iloc[kept], is_case)
     outcomes = None
     if design.survival is not None:
-        outcomes = read_outcomes(*(column(given, "survival").iloc[kept[is_case]] for given in _pair(design.survival)))
+        time, event = (column(given, "survival") for given in _pair(design.survival))
+        patients = None if groups is None else pd.Series(groups[is_case], cohort.sample_ids[kept[is_case]])
+        outcomes = read_outcomes(time, event, kept[is_case], patients)
 
+    announce_text_columns(cohort, named)
     # A label or an outcome that is stored in the matrix must not be a feature too.
     taken = {at for name in named if (at := find_name(name, cohort.feature_names)) is not None}
     columns = np.delete(np.arange(len(cohort.feature_names)), sorted(taken)) if taken else None
@@ -98,8 +102,17 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
     return Study(sample, diagnosis, cohort.sample_ids[kept], names, covariates, terms, outcomes, description)
 
 
+def announce_text_columns(cohort: Cohort, named: Sequence[str]) -> None:
+    """One may be a measurement that the user expects to be a feature."""
+    used = {find_name(name, cohort.text_columns) for name in named}
+    if unused := [name for position, name in enumerate(cohort.text_columns) if position not in used]:
+        log.warning("The matrix's text columns are not features: %s. To use one, code it as numbers", listing(unused))
+
+
 def announce(study: Study) -> None:
     about = study.description
+    for note in about["notes"]:
+        log.info("%s", note[0].upper() + note[1:])
     left_out = "".join(f"; {count:,} left out ({why})" for why, count in about["left_out"].items())
     size = f"{about['cases']:,} cases and {about['controls']:,} controls × {about['features']:,} features"
     log.info("%s%s", size, left_out)
@@ -115,23 +128,6 @@ def with_adjustment(device: Device, sample: Sample) -> Sample:
         return sample
     effects = covariate_effects(device, rows, rows.design, sample.is_case, patients)
     return sample._replace(rows=replace(rows, effects=effects))
-
-
-def _in_cohort_order(cohort: Cohort, given: Any, role: str) -> pd.Series:
-    """A Series that is indexed by the sample ids is matched by them; anything else is taken in order."""
-    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
-        ids = given.index.astype(str).str.strip()
-        if ids.is_unique and pd.Index(cohort.sample_ids).isin(ids).all() and not _are_positions(cohort):
-            given = given.set_axis(ids).loc[cohort.sample_ids]
-    values = np.asarray(to_host(given))
-    values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
-    if values.shape != cohort.sample_ids.shape:
-        raise InputError(f"there are {len(cohort.sample_ids):,} samples, but {role} has shape {values.shape}")
-    return pd.Series(values, name=getattr(given, "name", None) or role)
-
-
-def _are_positions(cohort: Cohort) -> bool:
-    return bool((cohort.sample_ids == np.arange(len(cohort.sample_ids)).astype(str)).all())
 
 
 def _several(given: Any) -> Sequence[Any]:

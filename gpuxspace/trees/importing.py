@@ -14,7 +14,10 @@ _CATEGORICAL = "categorical splits are not supported; encode those features as n
 
 
 def to_ensemble(model: Any) -> Ensemble:
-    """A forest's output is the probability of its second class, and a booster's is its margin."""
+    """A forest's output is the probability of its second class, and a booster's is its margin.
+
+    The trees of a model that `compares_in_float64` take its `bin_numbers`, and all others the values.
+    """
     if is_xgboost(model):
         return _from_xgboost(model)
     if hasattr(model, "as_sklearn"):  # cuML
@@ -43,6 +46,16 @@ def to_ensemble(model: Any) -> Ensemble:
 
 def is_xgboost(model: Any) -> bool:
     return any(kind.__module__.startswith("xgboost") for kind in type(model).__mro__)
+
+
+def compares_in_float64(model: Any) -> bool:
+    """HistGradientBoosting does. Rounding to float32 would move some values across its thresholds."""
+    return hasattr(model, "_bin_mapper")
+
+
+def bin_numbers(model: Any, values: np.ndarray) -> np.ndarray:
+    bins = model._bin_mapper.transform(np.asarray(values, np.float64))
+    return np.where(bins == model._bin_mapper.missing_values_bin_idx_, np.float32(np.nan), bins)
 
 
 def _from_forest(model: Any) -> Ensemble:
@@ -83,8 +96,7 @@ def _from_histogram_boosting(model: Any) -> Ensemble:
     nodes = Nodes(
         np.where(table["is_leaf"], LEAF, table["left"].astype(np.int64)),
         table["feature_idx"],
-        # This model compares in float64, and a threshold can be a training value: round it as values are rounded.
-        np.clip(table["num_threshold"], -LARGEST, LARGEST),
+        table["bin_threshold"],
         table["missing_go_to_left"],
         table["count"],
         table["value"],

@@ -9,19 +9,16 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.arrays import as_matrix
-from gpuxspace.cohort.model import Cohort, as_names
-from gpuxspace.cohort.table import Table
+from gpuxspace.cohort.model import Cohort
 from gpuxspace.device.devices import slices
 from gpuxspace.device.memory import require_host_memory
 from gpuxspace.errors import InputError
+from gpuxspace.io.objects import annotated_table, from_anndata, require_layer
+from gpuxspace.io.table import Table
 
 STORE_VERSION = 1
 
 _CHUNK_BYTES = 16 << 20
-
-
-def is_zarr(path: Path) -> bool:
-    return (path / "zarr.json").exists() or (path / ".zgroup").exists()
 
 
 def memory_map(path: Path) -> np.ndarray:
@@ -31,39 +28,52 @@ def memory_map(path: Path) -> np.ndarray:
         raise InputError(f"{path} cannot be read as a NumPy array: {error}") from error
 
 
-def read_store(path: Path) -> Table:
-    import anndata.io
+def is_anndata_file(path: Path) -> bool:
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path, "r") as file:
+        return "obs" in file and "var" in file
+
+
+def read_store(path: Path, layer: str | None) -> Table:
+    import anndata
     import h5py
     import zarr
 
     try:
-        if path.is_dir():
-            return _as_table(zarr.open_group(path, mode="r"), path, anndata.io.read_elem)
+        if path.is_dir():  # A worker may be in another folder.
+            return _as_table(zarr.open_group(path.resolve(), mode="r"), path, layer)
         with h5py.File(path, "r") as file:
-            return _as_table(file, path, anndata.io.read_elem)
+            if "encoding-type" in file["obs"].attrs:
+                return _as_table(file, path, layer)
+        with warnings.catch_warnings(action="ignore"):  # The layout before anndata 0.7, which it warns of at length.
+            return from_anndata(anndata.read_h5ad(path), str(path), layer)
     except InputError:
         raise
     except Exception as error:  # A damaged store fails in h5py, zarr, a codec or anndata.
         raise InputError(f"{path} cannot be read as AnnData: {type(error).__name__}: {error}") from error
 
 
-def _as_table(group: Any, path: Path, read_element: Any) -> Table:
-    if "X" not in group:
-        raise InputError(f"{path} has no matrix X")
-    version = int(read_element(group["uns/gpuxspace_store"])) if "uns/gpuxspace_store" in group else None
+def _as_table(group: Any, path: Path, layer: str | None) -> Table:
+    from anndata.io import read_elem
+
+    require_layer(layer, "X" in group, list(group["layers"]) if "layers" in group else [], path)
+    version = int(read_elem(group["uns/gpuxspace_store"])) if "uns/gpuxspace_store" in group else None
     if version is not None and version > STORE_VERSION:
         raise InputError(f"{path} has format version {version}, and this release reads up to {STORE_VERSION}; upgrade")
-    samples, features, stored = read_element(group["obs"]), read_element(group["var"]), group["X"]
+    samples, features = read_elem(group["obs"]), read_elem(group["var"])
+    stored = group["X"] if layer is None else group["layers"][layer]
     if path.is_dir() and hasattr(stored, "shape"):
         # Zarr reads a lost chunk as zeros. Our own stores write every chunk, so a loss can be seen.
-        if version is not None and stored.nchunks_initialized != stored.nchunks:
+        if version is not None and layer is None and stored.nchunks_initialized != stored.nchunks:
             raise InputError(f"{path} is damaged: it has {stored.nchunks_initialized} of {stored.nchunks} chunks")
         values = stored
     else:
         require_host_memory(4 * len(samples) * len(features), f"reading {path}")
-        values = as_matrix(read_element(stored))
-    ids, names = as_names(samples.index), as_names(features.index)
-    return Table(str(path), values, ids, names, about_rows=samples.reset_index(drop=True), samples_in="rows")
+        values = as_matrix(read_elem(stored))
+    return annotated_table(str(path), values, samples, features, named=version is not None)
 
 
 def write_store(cohort: Cohort, path: Path, values_of: Callable[[slice], np.ndarray]) -> None:

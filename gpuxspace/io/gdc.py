@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.table import Table
-from gpuxspace.cohort.text import read_text
 from gpuxspace.device.memory import require_host_memory
 from gpuxspace.errors import InputError, listing
+from gpuxspace.io.table import Table, labels
+from gpuxspace.io.text import read_text
 
 _PATTERN = "*star_gene_counts.tsv*"
 _COUNTS = "unstranded"
@@ -20,8 +20,10 @@ def is_gene_counts(table: Table) -> bool:
 
 
 def one_sample(table: Table, name: str) -> Table:
-    counts = table.numbers[:, table.column_names == _COUNTS]
-    return Table(table.source, counts, table.row_names, np.array([name], object), samples_in="columns")
+    column = list(table.column_names).index(_COUNTS)
+    if column in table.faults:
+        raise table.faults[column]()
+    return Table(table.source, table.numbers[:, [column]], table.row_labels, labels([name]), "columns", annotated=True)
 
 
 def find_sheet(folder: Path) -> Path:
@@ -46,7 +48,8 @@ def read_download(folder: Path, sheet: pd.DataFrame, threads: int) -> tuple[Tabl
         notes.append(f"of several files, the first by name was read for {listing(extra['Sample ID'].unique())}")
     rows = rows.drop_duplicates("Sample ID").sort_index()
 
-    genes = _read_counts(paths[rows.index[0]]).row_names
+    first = _read_counts(paths[rows.index[0]])
+    genes = first.row_names
     require_host_memory(4 * len(rows) * len(genes), f"reading {folder}")
     values = np.empty((len(rows), len(genes)), np.float32)
 
@@ -60,7 +63,8 @@ def read_download(folder: Path, sheet: pd.DataFrame, threads: int) -> tuple[Tabl
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(fill, range(len(rows)), paths[rows.index]))
-    table = Table(str(folder), values.T, genes, rows["Sample ID"].to_numpy(object), samples_in="columns", notes=notes)
+    ids = labels(rows["Sample ID"], "Sample ID")
+    table = Table(str(folder), values.T, first.row_labels, ids, "columns", annotated=True, notes=notes)
     return table, rows.reset_index(drop=True)
 
 

@@ -13,15 +13,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from gpuxspace.cohort.headings import are_siblings, id_rank, is_nameless
+from gpuxspace.cohort.numbers import NUMBER
 from gpuxspace.errors import InputError
 
 MAX_LINE = 64 << 20
 MAX_PREAMBLE = 10_000  # lines above the header
-NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 
 _OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 _DELIMITERS = "\t;,| "  # in order of preference: a decimal comma must lose to the semicolon
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2 << 20
+_MAX_LINES_IN_A_CELL = 1000
+_OPENING_QUOTE = re.compile(r'(^|[\t;,|] *)"')
+_CORNER = re.compile(r"gene|probe|feature|transcript|symbol|protein|name|(?<![a-z])id(?![a-z])", re.IGNORECASE)
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # featureCounts lists every exon in one cell.
 
@@ -58,12 +62,23 @@ def read_line(stream: TextIO, path: Path) -> str:
     return line
 
 
+def rest_of_cell(text: str, stream: TextIO, path: Path) -> str:
+    """The further lines of a quoted cell that is still open where this text ends."""
+    lines: list[str] = []
+    if '"' in text and text.count('"') % 2 and _OPENING_QUOTE.search(text):
+        while len(lines) < _MAX_LINES_IN_A_CELL and (line := read_line(stream, path)):
+            lines.append(line)
+            if line.count('"') % 2:
+                break
+    return "".join(lines)
+
+
 def read_head(stream: TextIO, path: Path) -> list[str]:
-    """Enough lines to see the table's shape. The stream is left after them."""
+    """Enough rows to see the table's shape. The stream is left after them."""
     head: list[str] = []
     filled = size = 0
     while filled < _HEAD_LINES and (size < _HEAD_CHARACTERS or filled < 5) and (line := read_line(stream, path)):
-        head.append(line)
+        head.append(line + rest_of_cell(line, stream, path) if _is_content(line) else line)
         filled += _is_content(line)
         size += len(line)
         if "\0" in line:
@@ -83,17 +98,40 @@ def find_layout(head: Sequence[str], path: Path, *, header_at: int | None = None
     used = max(sum(map(bool, lines[index])) for index in content if len(lines[index]) == width)
     if header_at is None:
         least = max(used // 2, used > 2)
-        wide = (i for i in content if len(lines[i]) >= width - 1 and sum(map(bool, lines[i])) > least)
+        wide = (i for i in content if len(lines[i]) >= width - 1 and _filled(lines[i]) > least)
         header_at = next((i for i in wide if used > 2 or not _is_title(lines[i])), content[0])
         if _header_is_commented(head, lines, header_at):
             header_at -= 1
     names, rows = lines[header_at], lines[header_at + 1 :]
     names[0] = names[0].lstrip("# ") if head[header_at].startswith("#") else names[0]
-    if len(names) == width - 1:  # Either each row ends in a delimiter, or R has left out the corner.
-        names = [*names, ""] if not any(row[-1] for row in rows if len(row) == width) else ["", *names]
+    if len(names) == width - 1:
+        full = [row for row in rows if len(row) == width]
+        names = ["", *names] if _lacks_corner(names, full, path) else [*names, ""]
     while len(names) > width and not names[-1]:
         names.pop()
     return Layout(delimiter, names, header_at + 1, rows)
+
+
+def _filled(cells: list[str]) -> int:
+    """The corner counts, since a header may leave it empty."""
+    return 1 + sum(map(bool, cells[1:]))
+
+
+def _lacks_corner(names: list[str], rows: list[list[str]], path: Path) -> bool:
+    """The header is one field short. Either R has left out the corner, or each row ends in a delimiter."""
+    if any(row[-1] for row in rows):
+        return True
+    if is_nameless(names[0]) or id_rank(names[0]):
+        return False
+    if len(names) > 1 and are_siblings(names[0], names[1]):
+        return not all(NUMBER.fullmatch(row[0]) for row in rows) or all(row[0].isdigit() for row in rows)
+    if _CORNER.search(names[0]) or (len(names) > 2 and are_siblings(names[1], names[2])):
+        return False
+    raise InputError(
+        f"{path}: the header is one field short, and the last column is empty. Either {names[0]!r} heads the row "
+        f"names and each row ends in a delimiter, or it heads the first values, as R writes; "
+        "add a delimiter to the end of the header, or to its start"
+    )
 
 
 def _is_content(line: str) -> bool:
@@ -115,6 +153,9 @@ def _delimiter(lines: list[str], path: Path) -> str:
     sniffer.preferred = list(_DELIMITERS)
     unquoted = [re.sub(r'"[^"]*"|[\'"]', "", line) for line in lines[:20]]
     for start in range(len(unquoted)):  # A title disagrees with the lines below it.
+        header, *rows = unquoted[start : start + 3]
+        if {row.count("\t") for row in rows} == {header.count("\t") + 1}:  # R's header, which is one field short
+            return "\t"
         with suppress(csv.Error):
-            return sniffer.sniff("".join(unquoted[start : start + 3]), _DELIMITERS).delimiter
+            return sniffer.sniff("".join([header, *rows]), _DELIMITERS).delimiter
     raise InputError(f"{path} holds no table with two or more columns" if lines else f"{path} is empty")
