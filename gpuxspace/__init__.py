@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gpuxspace.stages.estimator import ExplanationSpace
     from gpuxspace.stages.functions import explain, isomap, pca, tsne, ward
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Cohort", "Discovery", "ExplanationSpace", "InputError", "batch", "discover", "evaluate", "explain", "isomap",
     "load", "pca", "read", "simulate", "tsne", "ward",

@@ -32,13 +32,21 @@ def test_a_sheets_numbers(tmp_path, text, expected):
     assert days_in(tmp_path, text) == expected
 
 
-@pytest.mark.parametrize("text", ['id,days\na,"1,234"\nb,7', "id;days\na;1.234\nb;7", 'id,days\na,"1,234"\nb,0.5'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'id,days\na,"1,234"\nb,7',
+        "id;days\na;1.234\nb;7",
+        "id\tdays\tage\na\t1.234\t6,5\nb\t7\t5",
+        'id,days\na,"1,234"\nb,0.5',
+    ],
+)
 def test_a_sheets_thousands_are_refused_as_a_matrixs_are(tmp_path, text):
     with pytest.raises(gx.InputError, match=r"column 'days'.*'1,234'"):
         days_in(tmp_path, text)
 
 
-@pytest.mark.parametrize("word", ["-666", "Not Reported", "unknown", "--"])
+@pytest.mark.parametrize("word", ["-666", "Not Reported", "unknown", "--", "#DIV/0!"])
 def test_codes_for_nothing_known_are_missing(tmp_path, word):
     np.testing.assert_array_equal(days_in(tmp_path, f"id,days\na,{word}\nb,7"), [np.nan, 7])
 

@@ -300,6 +300,8 @@ FAULTS = {
     "short GCT": (SPELLINGS["GCT 1.2"].replace("2\t3\t", "5\t3\t"), "declares 5 × 3"),
     "no header": ("s1,1.5,2\ns2,3,4\ns3,5,6\n", "has no header"),
     "short header, empty last column": ("TP53\tEGFR\tMYC\ns1\t1\t2\t\ns2\t3\t4\t\n", "Either 'TP53' heads the row"),
+    "no feature names": ("s1,s2,s3\n1.5,2,3\n4,5,6\n", "names its samples but not its features"),
+    "a column of bounds": ("id,g1,g2\n" + "".join(f"h{row},1,\n" for row in range(300)) + "s1,1,<5\ns2,2,<5\n", "'<5'"),
     "no id": (CLEAN.replace("s2", ""), "sample 2 has values but no id"),
     "other ids": (CLEAN.replace("s", "t"), "no sample ids in common"),
 }

@@ -32,7 +32,8 @@ def as_matrix(data: Any, *, keep_float64: bool = False, absent: float = 0.0) -> 
     if isinstance(data, pd.DataFrame):
         if words := [name for name, kind in data.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
             raise InputError(f"these columns are not numeric: {listing(words)}")
-        data = data.to_numpy(np.float64 if keep_float64 else np.float32, na_value=np.nan)
+        with np.errstate(invalid="ignore"):  # R's NA is a signalling NaN.
+            data = data.to_numpy(np.float64 if keep_float64 else np.float32, na_value=np.nan)
     elif hasattr(data, "toarray"):
         data = _dense(data, keep_float64, absent)
     elif isinstance(data, np.ma.MaskedArray):
@@ -45,7 +46,7 @@ def as_matrix(data: Any, *, keep_float64: bool = False, absent: float = 0.0) -> 
         raise InputError("complex numbers are not supported")
     wide = keep_float64 and not np.can_cast(data.dtype, np.float32)
     try:
-        with np.errstate(over="ignore"):  # What overflows is reported as infinite, with its place.
+        with np.errstate(over="ignore", invalid="ignore"):  # What overflows is reported as infinite, with its place.
             return data.astype(np.float64 if wide else np.float32, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"the matrix is not numeric: {error}") from error

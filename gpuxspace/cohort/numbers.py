@@ -15,6 +15,7 @@ MAX_CODES = 10  # So few whole numbers are categories.
 _DIGITS = r"(\d{1,3}([.,]\d{3})+([.,]\d+)?|\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
 NUMBER = re.compile(rf"[-+]?({_DIGITS}|inf(inity)?)", re.IGNORECASE)
 WHOLE = re.compile(r"[-+]?\d+(\.0*)?")
+MISSING_CELLS = frozenset((*MISSING_WORDS, "None", "-", "#DIV/0!", "#NUM!", "#VALUE!"))  # among numbers
 # In folded form. They are missing as a label, an outcome or a measurement, and may be a category or a name.
 UNKNOWN_WORDS = frozenset(
     (
@@ -31,6 +32,7 @@ _CMAP_NULL = -666
 def decimal_mark(cells: Collection[str], usual: str, place: object) -> str:
     """Of some numbers. `usual` is the mark that goes with the file's delimiter."""
     other = "," if usual == "." else "."
+    cells = [cell for cell in cells if usual not in cell or other not in cell]  # One with both is refused either way.
     marked = sorted(cell for cell in cells if other in cell)
     if any(usual in cell for cell in cells):
         return usual
@@ -67,7 +69,7 @@ def as_numbers(column: pd.Series) -> np.ndarray | None:
 def _known_cells(column: pd.Series) -> np.ndarray:
     """Empty where missing."""
     codes, distinct = pd.factorize(column.to_numpy(object))
-    known = ["" if cell in MISSING_WORDS or fold(cell) in UNKNOWN_WORDS else cell for cell in as_names(distinct)]
+    known = ["" if cell in MISSING_CELLS or fold(cell) in UNKNOWN_WORDS else cell for cell in as_names(distinct)]
     return np.array([*known, ""], object)[codes]
 
 

@@ -103,9 +103,10 @@ def _is_a_feature(table: Table, heading: str, key: Key | None) -> bool:
 def _feature_names(table: Table, axis: Axis, wanted: np.ndarray | None) -> tuple[np.ndarray, str | None]:
     """With the heading of the label that holds them. A model names the columns of a bare array."""
     own = table.row_labels if axis == "rows" else table.column_labels
-    if own.shape[1]:
-        key = feature_key(table, axis, wanted)
+    if own.shape[1] and (key := feature_key(table, axis, wanted)).distinct:
         return key.names, key.heading
+    if table.column_labels.shape[1]:
+        raise InputError(f"{table.source} names its samples but not its features; put the features' names first")
     if wanted is not None and len(own) != len(wanted):
         raise InputError(
             f"{table.source} has no names, so it needs the model's {len(wanted):,} features, not {len(own):,}"
@@ -132,14 +133,14 @@ def _spare(
         needed = in_sheet
     elif axis == "rows" and wanted is not None and table.faults:
         needed = np.isin(np.arange(len(features)), match_features(wanted, kept_apart(features)))
-    for column in table.faults:
-        only_words = np.isnan(table.numbers[:, column]).all()
+    for column, fault in table.faults.items():
+        only_words = not fault.has_digits and np.isnan(table.numbers[:, column]).all()
         (not_features if axis == "rows" else not_samples)[column] |= only_words or not needed[column]
     if in_sheet is not None:
         not_samples &= ~in_sheet
     for column, fault in table.faults.items():
         if not (not_features if axis == "rows" else not_samples)[column]:
-            raise fault()
+            raise fault.error()
     return not_samples, not_features
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ def _from_r(path: Path, kind: str) -> pd.DataFrame:
         return rdata.conversion.DEFAULT_CLASS_MAP["data.frame"](columns, attributes)
 
     classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": data_frame, "dgCMatrix": _from_sparse}
+    classes |= {"Date": partial(_from_times, 86_400), "POSIXct": partial(_from_times, 1)}  # They are no measurements.
     content: Any
     with warnings.catch_warnings(action="ignore"):  # It says so of each class that it does not know, such as a tibble.
         content = (rdata.read_rds if kind == "RDS" else rdata.read_rda)(path, constructor_dict=classes)
@@ -61,6 +63,10 @@ def _from_r(path: Path, kind: str) -> pd.DataFrame:
         )
     names = [content.coords.get(axis) for axis in content.dims] if hasattr(content, "coords") else [None, None]
     return _named(as_matrix(content.to_masked_array() if hasattr(content, "coords") else content), names)
+
+
+def _from_times(unit_seconds: int, times: np.ndarray, attributes: Mapping[str, Any]) -> Any:
+    return pd.to_datetime(unit_seconds * np.ma.filled(times.astype(np.float64), np.nan), unit="s").array
 
 
 def _from_sparse(matrix: Any, attributes: Mapping[str, Any]) -> pd.DataFrame:

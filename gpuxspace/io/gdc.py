@@ -22,7 +22,7 @@ def is_gene_counts(table: Table) -> bool:
 def one_sample(table: Table, name: str) -> Table:
     column = list(table.column_names).index(_COUNTS)
     if column in table.faults:
-        raise table.faults[column]()
+        raise table.faults[column].error()
     return Table(table.source, table.numbers[:, [column]], table.row_labels, labels([name]), "columns", annotated=True)
 
 

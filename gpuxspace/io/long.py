@@ -108,7 +108,7 @@ def _value_column(table: Table, sample: Key, feature: Key) -> int:
             f"any of {listing(names[found])}; head the right column `value`, and no other"
         )
     if found[0] in table.faults:
-        raise table.faults[found[0]]()
+        raise table.faults[found[0]].error()
     return int(found[0])
 
 

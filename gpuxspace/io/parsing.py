@@ -8,7 +8,7 @@ import re
 import stat
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -19,15 +19,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from gpuxspace.cohort.model import MISSING_WORDS
-from gpuxspace.cohort.numbers import NUMBER, to_number
+from gpuxspace.cohort.numbers import MISSING_CELLS, NUMBER, to_number
 from gpuxspace.device.memory import host_memory, size_text
 from gpuxspace.errors import InputError
 from gpuxspace.io.layout import Layout, read_line, rest_of_cell
+from gpuxspace.io.table import Fault
 
 MAX_ROWS = 20_000_000
 MAX_EXPANSION = 250  # A matrix that is 90% zeros compresses about 10 times; nothing but zeros, 1,000 times.
-MISSING_CELLS = frozenset((*MISSING_WORDS, "None", "-", "#DIV/0!", "#NUM!", "#VALUE!"))
 
 _BLOCK, _BLOCK_PER_COLUMN, _MAX_BLOCK = 4 << 20, 3072, 64 << 20  # A block is long enough to pay for its columns.
 _MAX_THREADS = 8  # Each holds a block.
@@ -37,7 +36,7 @@ _NUMERALS = b"0123456789.,;-|\t\n"
 
 log = logging.getLogger("gpuxspace")
 
-Faults = dict[int, Callable[[], InputError]]  # by column of the numbers; finding the place takes time
+Faults = dict[int, Fault]  # by column of the numbers
 Parsed = tuple[np.ndarray, pa.Table, Faults]  # a block's numbers, and its text columns
 
 
@@ -64,9 +63,15 @@ def parse_body(
         blocks = _blocks(stream, columns, start, line)
         for part, text, found in _parse_ahead(columns, blocks, min(threads, _MAX_THREADS)):
             texts.append(text)
-            faults.update(found | faults)
+            faults.update(
+                {
+                    at: fault
+                    for at, fault in found.items()
+                    if at not in faults or fault.has_digits > faults[at].has_digits
+                }
+            )
             if len(faults) > _MAX_FAULTY:
-                raise next(iter(faults.values()))()
+                raise next(iter(faults.values())).error()
             yield part
         if not any(map(len, texts)):
             raise InputError(f"{columns.path}: the table is empty")
@@ -130,14 +135,20 @@ def _parse(columns: Columns, line: int, block: bytes) -> Parsed:
     table, worded = _read_block(columns, line, block)
     if table.num_rows == 0:
         return np.empty((0, len(columns.numeric)), np.float32), table.select(columns.text), {}
+    has_digits = {}
     for column in worded:
-        cells = [to_number(cell.strip(), columns.decimal) for cell in table.column(column).to_pylist()]
-        table = table.set_column(column, str(column), pa.array(cells, pa.float32()))
+        cells = [cell.strip() for cell in table.column(column).to_pylist()]
+        has_digits[columns.numeric.index(column)] = any(re.search(r"\d", cell) for cell in set(cells) - MISSING_CELLS)
+        converted = pa.array([to_number(cell, columns.decimal) for cell in cells], pa.float32())
+        table = table.set_column(column, str(column), converted)
     (batch,) = table.select(columns.numeric).combine_chunks().to_batches()
     numbers = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
-    faulty = [*map(columns.numeric.index, worded), *np.flatnonzero(np.isinf(numbers).any(axis=0)).tolist()]
-    alone = {at: columns._replace(numeric=[columns.numeric[at]]) for at in faulty}
-    faults: Faults = {at: partial(_locate_fault, alone[at], line, block, "a value is no number") for at in faulty}
+    faults = {}
+    for at, digits in (
+        has_digits | dict.fromkeys(np.flatnonzero(np.isinf(numbers).any(axis=0)).tolist(), True)
+    ).items():
+        alone = columns._replace(numeric=[columns.numeric[at]])
+        faults[at] = Fault(partial(_locate_fault, alone, line, block, "a value is no number"), digits)
     return numbers, table.select(columns.text), faults
 
 

@@ -66,19 +66,19 @@ def from_text(stream: TextIO, path: Path) -> Sheet:
             raise InputError(f"{path}, line {line} has {len(cells)} fields, but the header has {width}")
         rows.append([*cells, *[""] * width][:width])
     frame = tidy(pd.DataFrame(rows, columns=layout.names))
-    return Sheet(str(path), _with_commas_for_thousands(frame) if layout.delimiter == ";" else frame)
+    return Sheet(str(path), _with_english_marks(frame, layout.delimiter == ";"))
 
 
-def _with_commas_for_thousands(frame: pd.DataFrame) -> pd.DataFrame:
-    """Between semicolons, `1,234` is a fraction and `1.234` may be a thousand. Swapped, they read as elsewhere."""
+def _with_english_marks(frame: pd.DataFrame, semicolons: bool) -> pd.DataFrame:
+    """Where a comma is the decimal mark, `1.234` may be a thousand. Swapped, it is refused as `1,234` is."""
     numeric = {name: cells for name in frame if all(map(NUMBER.fullmatch, cells := frame[name].dropna().unique()))}
     european = [name for name, cells in numeric.items() if all(map(_EUROPEAN.fullmatch, cells))]
-    has_commas = any("," in cell for cells in numeric.values() for cell in cells)
-    has_plain_points = any(
-        "." in cell and not _EUROPEAN.fullmatch(cell) for cells in numeric.values() for cell in cells
-    )
-    if has_commas or not has_plain_points:
-        for name in european:
+    seen = [cell for cells in numeric.values() for cell in cells]
+    has_commas = any("," in cell for cell in seen)
+    has_plain_points = any("." in cell and not _EUROPEAN.fullmatch(cell) for cell in seen)
+    for name in european:
+        has_points = any("." in cell for cell in numeric[name])
+        if (has_commas or not has_plain_points) if semicolons else (has_points and has_commas and not has_plain_points):
             frame[name] = frame[name].map(lambda cell: cell.translate(str.maketrans(".,", ",.")), na_action="ignore")
     return frame
 

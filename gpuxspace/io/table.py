@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,13 @@ TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 FOOTER = re.compile(r"((Max|Plate) )?LOD|[LU]LOQ|Missing Data freq\.?|Normali[sz]ation|Assay warning", re.IGNORECASE)
 
 
+class Fault(NamedTuple):
+    """A cell that is no number, in a column of numbers."""
+
+    error: Callable[[], InputError]  # Finding its place takes time.
+    has_digits: bool  # whether any cell beside it does, itself included
+
+
 @dataclass(frozen=True)
 class Table:
     source: str
@@ -42,7 +49,7 @@ class Table:
     leading: int = 1  # how many of the row labels stand before any column of numbers
     # Row labels that may be numbers instead: the place that each would take among the columns, and its values.
     undecided: dict[str, tuple[int, np.ndarray]] = field(default_factory=dict)
-    faults: dict[int, Callable[[], InputError]] = field(default_factory=dict)  # of the columns that hold a word
+    faults: dict[int, Fault] = field(default_factory=dict)  # of the columns that hold a word
     notes: list[str] = field(default_factory=list)
 
     @property

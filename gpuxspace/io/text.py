@@ -10,12 +10,12 @@ import pandas as pd
 
 from gpuxspace.cohort.headings import is_nameless
 from gpuxspace.cohort.model import as_names, kept_apart
-from gpuxspace.cohort.numbers import NUMBER, WHOLE, cmap_nulls, decimal_mark, to_number
+from gpuxspace.cohort.numbers import MISSING_CELLS, NUMBER, WHOLE, cmap_nulls, decimal_mark, to_number
 from gpuxspace.errors import InputError
 from gpuxspace.io import geo
 from gpuxspace.io.keys import is_candidate, may_be_ids
 from gpuxspace.io.layout import Layout, find_layout, open_text, read_head, read_line
-from gpuxspace.io.parsing import MISSING_CELLS, Columns, parse_body
+from gpuxspace.io.parsing import Columns, parse_body
 from gpuxspace.io.table import FOOTER, GENE_ANNOTATION, Table
 
 MAX_COLUMNS = 2_000_000

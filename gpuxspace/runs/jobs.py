@@ -55,8 +55,6 @@ class Job(NamedTuple):
     def fingerprint(self, digests: dict[str, str]) -> str:
         """Changes with the inputs, the settings or the release, but not with where the job runs."""
         described = {name: value for name, value in self.options.items() if name not in Placement._fields}
-        if described["layer"] is None:  # as before there was one, so that finished jobs stay finished
-            del described["layer"]
         for name in (name for name in _PATHS if described[name]):
             if described[name] not in digests:
                 digests[described[name]] = _digest(source_file(described[name])) + worksheet_of(described[name])
