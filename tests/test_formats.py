@@ -131,3 +131,9 @@ def test_a_long_table_keeps_its_labels_and_parts_an_assay_on_two_panels():
         gx.read(pd.concat([long, long[:1]], ignore_index=True))
     with pytest.raises(gx.InputError, match=r"long table.*any of 'first', 'second'"):
         gx.read(long.rename(columns={"NPX": "first"}).assign(second=1.5))
+
+
+def test_paired_samples_are_no_long_table():
+    pairs = {"patient_id": list("ppqq"), "marker": ["high", "low"] * 2, "count": [1.5, 2, 3, 4], "age": 50.5}
+    cohort = gx.read(pd.DataFrame(pairs, list("abcd")))
+    assert (list(cohort.sample_ids), list(cohort.feature_names)) == (list("abcd"), ["count", "age"])

@@ -121,6 +121,10 @@ def test_row_numbers_are_no_fallback_for_ids_that_do_not_match():
     matrix = pd.DataFrame({"RID": [1, 2, 3], "g": [0.5, 1.5, 2.5]})
     with pytest.raises(gx.InputError, match="no sample ids in common"):
         gx.read(matrix, pd.DataFrame({"sample_id": list("abc"), "dx": list("xyz")}, [1, 2, 3]))
+    numbered = pd.DataFrame({"sample_id": list("abc"), "dx": list("xyz")}, [2, 1, 0])
+    with pytest.raises(gx.InputError, match="no sample ids in common"):
+        gx.read(matrix[["g"]], numbered)
+    assert gx.read(np.eye(3), numbered).samples["dx"].tolist() == list("zyx")
     with pytest.raises(gx.InputError, match="no sample ids in common"):  # It would be off by one.
         gx.read(matrix[["g"]], pd.DataFrame({"id": [1, 2, 3], "dx": list("xyz")}))
     assert gx.read(np.eye(3), pd.DataFrame({"id": [2, 1, 0], "dx": list("xyz")})).samples["dx"].tolist() == list("zyx")

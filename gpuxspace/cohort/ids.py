@@ -5,21 +5,24 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 _BARCODE = re.compile(r"tcga-\w\w-\w{4}(-\d\d[a-z]?(-\w+)*)?")
+_ZERO_DECIMALS = re.compile(r"^(\d+)\.0+$")
+_FOLDER_AND_ENDING = re.compile(r"^.*[/\\]|\.[bs]am$")
 _PATIENT_LENGTH = len("tcga-xx-xxxx")
 
 
 def _whole(name: str) -> str:
     """A column of whole numbers with a gap is saved with decimals."""
-    return re.sub(r"^(\d+)\.0+$", r"\1", name)
+    return _ZERO_DECIMALS.sub(r"\1", name) if "." in name else name
 
 
 def _dashed(name: str) -> str:
     """R turns a dash or a space into a dot, and puts an X before a digit."""
-    return re.sub(r"[. ]", "-", re.sub(r"^X(?=\d)", "", _whole(name))).casefold()
+    plain = name[1:] if name[:1] == "X" and name[1:2].isdigit() else _whole(name)
+    return plain.replace(".", "-").replace(" ", "-").casefold()
 
 
 def _file_stem(name: str) -> str:
-    return _dashed(re.sub(r"^.*[/\\]|\.[bs]am$", "", name))
+    return _dashed(_FOLDER_AND_ENDING.sub("", name))
 
 
 _SPELLINGS: Sequence[Callable[[str], str]] = (str, _whole, _dashed, _file_stem)

@@ -67,7 +67,12 @@ def fold(text: object) -> str:
 
 
 def as_names(names: Iterable[object]) -> np.ndarray:
-    return np.array(["" if pd.isna(name) else str(name).strip() for name in names], object)  # type: ignore[call-overload]
+    every: Any = names.tolist() if isinstance(names, pd.Series | pd.Index) else names  # They are slow to iterate.
+    return np.array([name.strip() if type(name) is str else _as_name(name) for name in every], object)
+
+
+def _as_name(name: Any) -> str:
+    return "" if pd.isna(name) else str(name).strip()
 
 
 def kept_apart(names: Sequence[str] | np.ndarray) -> np.ndarray:

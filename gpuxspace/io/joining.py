@@ -57,8 +57,11 @@ def ids_among_numbers(table: Table, sheet: Sheet) -> list[int]:
     return found if len(top) > 2 and len(found) < len(names) else []
 
 
-def best_join(keys: list[Key], sheet: Sheet) -> Join | None:
-    """Row numbers are tried only when no ids match: first the matrix's, then the sheet's, then both."""
+def best_join(keys: list[Key], sheet: Sheet, is_bare: bool) -> Join | None:
+    """Row numbers are tried only when no ids match: first the matrix's, then the sheet's, then both.
+
+    Beside an id column they are not tried at all, unless the matrix is a bare array, which has nothing else.
+    """
     keys = [key for key in keys if key.leads or key is keys[0] or key.is_unique]
     for numbered in ((False, False), (True, False), (False, True), (True, True)):
         ours, theirs = (
@@ -66,7 +69,7 @@ def best_join(keys: list[Key], sheet: Sheet) -> Join | None:
             for side, wanted in zip((keys, sheet.keys), numbered, strict=True)
         )
         ours = [key for key in ours if not _yields_to_ids(key, keys)]
-        theirs = [column for column in theirs if all(numbered) or not _yields_to_ids(column, sheet.keys)]
+        theirs = [column for column in theirs if is_bare or not _yields_to_ids(column, sheet.keys)]
         if joins := _joins([(key, column) for key in ours for column in theirs], sheet):
             return _chosen(joins)
     return None

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.headings import PERSON_ID, id_rank
+from gpuxspace.cohort.headings import PERSON_ID, SAMPLE_ID, id_rank
 from gpuxspace.cohort.ids import places_of
 from gpuxspace.device.memory import require_host_memory
 from gpuxspace.errors import InputError, listing
@@ -15,7 +15,7 @@ from gpuxspace.io.sheets import Sheet
 from gpuxspace.io.table import Table, labels, matching
 
 _FEATURE = re.compile(
-    r"(assay|analyte|gene|feature|protein|metabolite|probe|marker|biomarker|taxon|target|variable)"
+    r"(assay|analyte|gene|feature|protein|metabolite|probe|marker|biomarker|taxon|variable)"
     r"([_ .]?(id|name|symbol))?|symbol|olink_?id",
     re.IGNORECASE,
 )
@@ -25,9 +25,9 @@ _VALUE = re.compile(
 _MAX_COLUMNS = 50  # of numbers
 
 
-def widened(table: Table, sheet: Sheet | None) -> Table:
+def widened(table: Table, sheet: Sheet | None, label: str | None) -> Table:
     """A long table with a row for each sample; any other as it is."""
-    if table.samples_in or table.numbers.shape[1] > _MAX_COLUMNS or (found := _long_keys(table, sheet)) is None:
+    if table.samples_in or table.numbers.shape[1] > _MAX_COLUMNS or (found := _long_keys(table, sheet, label)) is None:
         return table
     sample, feature = found
     column = _value_column(table, sample, feature)
@@ -36,7 +36,7 @@ def widened(table: Table, sheet: Sheet | None) -> Table:
         repeated = set(sample.names[_repeats(sample, feature)])
         spare = np.array([name in repeated and not known.get(name) for name in sample.names])
         if spare.any():
-            return widened(table.without(spare, np.zeros(table.numbers.shape[1], bool)), sheet)
+            return widened(table.without(spare, np.zeros(table.numbers.shape[1], bool)), sheet, label)
     if (repeats := _repeats(sample, feature)).any():
         row = int(repeats.argmax())
         raise InputError(
@@ -58,10 +58,10 @@ def widened(table: Table, sheet: Sheet | None) -> Table:
     return Table(table.source, values, about, labels(names), "rows", annotated=True, notes=[*table.notes, note])
 
 
-def _long_keys(table: Table, sheet: Sheet | None) -> tuple[Key, Key] | None:
+def _long_keys(table: Table, sheet: Sheet | None, label: str | None) -> tuple[Key, Key] | None:
     """The samples' column and the features', if both repeat, and together they tell most rows apart."""
-    keys = [key for key in keys_of(table.row_labels) if not key.is_row_numbers]
-    if len(keys) < 2:
+    keys = [key for key in keys_of(table.row_labels) if not key.is_row_numbers and key.heading != label]
+    if len(keys) < 2 or any(_names_samples(key) for key in keys):
         return None
     repeating = [key for key in keys if 0 < len(key.distinct) < len(key.names)]
     by_heading = sorted(
@@ -76,6 +76,12 @@ def _long_keys(table: Table, sheet: Sheet | None) -> tuple[Key, Key] | None:
         if features and _repeats(sample, feature := _readable(features)).mean() < 0.5:
             return sample, feature
     return None
+
+
+def _names_samples(key: Key) -> bool:
+    """A sample with a row of its own makes the table wide, whatever else repeats. A record number does not."""
+    is_name = key.leads and not key.is_whole and not _FEATURE.fullmatch(key.heading)
+    return (is_name or id_rank(key.heading) == SAMPLE_ID) and key.is_unique
 
 
 def _ids_in(sheet: Sheet, key: Key) -> list[str]:

@@ -43,6 +43,8 @@ def feature_key(table: Table, axis: Axis, wanted: np.ndarray | None) -> Key:
 
 def sample_key(table: Table, axis: Axis, label: str | None) -> Key | None:
     """None if nothing names the samples."""
+    if table.is_bare:
+        return None
     keys = keys_along(table, axis)
     if axis == "columns" or (table.annotated and not keys[0].is_row_numbers):
         return keys[0]

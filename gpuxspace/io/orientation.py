@@ -54,7 +54,9 @@ def orient(table: Table, sheet: Sheet | None, hints: Hints) -> Orientation:
             else Orientation(_axis_from_names(table, hints.label), "by their names", None)
         )
     joins = {
-        each: join for each in AXES if axis in (None, each) and (join := best_join(keys_along(table, each), sheet))
+        each: join
+        for each in AXES
+        if axis in (None, each) and (join := best_join(keys_along(table, each), sheet, table.is_bare))
     }
     if not joins:
         raise _nothing_in_common(table, sheet, axis)

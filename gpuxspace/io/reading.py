@@ -41,9 +41,8 @@ def read(
     """
     if samples_in is None and samples is None and not isinstance(matrix, str | Path):
         samples_in = "rows"
-    return _read(
-        matrix, samples, Hints(_axis(samples_in), label), Options(layer, select("cpu", threads).threads, False)
-    )
+    options = Options(layer, select("cpu", threads).threads, spool=False)
+    return _read(matrix, samples, Hints(_axis(samples_in), label), options)
 
 
 def read_new_samples(
@@ -55,7 +54,7 @@ def read_new_samples(
     elif getattr(matrix, "ndim", 2) == 1:
         matrix = matrix[None]
     hints = Hints(_axis(samples_in), features=features)
-    return _read(matrix, samples, hints, Options(layer, select("cpu", threads).threads, True))
+    return _read(matrix, samples, hints, Options(layer, select("cpu", threads).threads, spool=True))
 
 
 def _axis(samples_in: str | None) -> Axis | None:
@@ -75,20 +74,11 @@ def _read(matrix: Any, samples: Any, hints: Hints, options: Options) -> Cohort:
         return matrix
     files = tuple(source_file(each).absolute() for each in (matrix, samples) if isinstance(each, str | Path))
     reading = _among_worksheets(matrix, samples, hints, options, len(files) == 2 and files[0] == files[1])
-    cohort = reading.cohort
-    notes = (
-        *(
-            f"the {role} is the worksheet {name!r}"
-            for role, name in zip(("matrix", "sheet"), reading.worksheets, strict=True)
-            if name
-        ),
-        *cohort.notes,
-    )
+    roles = zip(("matrix", "sheet"), reading.worksheets, strict=True)
+    notes = (*(f"the {role} is the worksheet {name!r}" for role, name in roles if name), *reading.cohort.notes)
     if isinstance(matrix, Cohort):
-        return replace(
-            cohort, notes=(*matrix.notes, *notes), files=matrix.files + files, text_columns=matrix.text_columns
-        )
-    return replace(cohort, notes=notes, files=files)
+        notes, files = matrix.notes + notes, matrix.files + files
+    return replace(reading.cohort, notes=notes, files=files)
 
 
 def _among_worksheets(matrix: Any, samples: Any, hints: Hints, options: Options, one_file: bool) -> _Reading:

@@ -53,6 +53,11 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def is_bare(self) -> bool:
+        """Whether it is an array, with no label at all."""
+        return not (self.row_labels.shape[1] or self.column_labels.shape[1])
+
+    @property
     def corner(self) -> str:
         return str(self.row_labels.columns[0]) if self.row_labels.shape[1] else ""
 
@@ -67,6 +72,8 @@ class Table:
 
     def without(self, rows: np.ndarray, columns: np.ndarray) -> "Table":
         """Each is a mask."""
+        if not (rows.any() or columns.any()):
+            return self
         moved = np.r_[0, np.cumsum(~columns)]
         return replace(
             self,
@@ -119,11 +126,11 @@ def labels(names: Iterable[object], heading: str = "") -> pd.DataFrame:
 
 
 def no_labels(count: int) -> pd.DataFrame:
-    return pd.DataFrame(index=range(count))
+    return pd.DataFrame(np.empty((count, 0)))
 
 
 def positions(count: int) -> np.ndarray:
-    return np.arange(count).astype(str).astype(object)
+    return np.array(list(map(str, range(count))), object)
 
 
 def matching(pattern: re.Pattern[str], names: Iterable[str]) -> np.ndarray:

@@ -26,7 +26,8 @@ def pooled(classifier: Classifier, coordinates: np.ndarray, labels: np.ndarray) 
     small = np.bincount(labels) < MIN_SUBTYPE
     if small.any():
         log.warning(
-            "The model does not call subtype %s: it would disclose so few cases", listing(np.flatnonzero(small))
+            "`assign` will not call subtype %s: the model would disclose its one or two cases",
+            listing(np.flatnonzero(small)),
         )
     if small.all() or len(small) == 1:
         return Prototypes(np.zeros((1, coordinates.shape[1]), np.float32), np.array([WITHHELD if small.all() else 0]))
