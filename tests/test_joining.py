@@ -1,5 +1,7 @@
 """Each sample gets its own row of the sheet, and each value its own names, or the error says why not."""
 
+import contextlib
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -187,6 +189,24 @@ def test_a_series_is_joined_by_id_even_if_one_differs(named):
         cases_of(frame.reset_index(drop=True), ill.reset_index(drop=True).sort_values())
     fitted = (gx.ExplanationSpace(5).fit(frame, y).transform(frame) for y in (ill, ill.sort_values()))
     np.testing.assert_array_equal(*fitted)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_series_after_sorting_and_filtering_is_matched_rightly_or_refused(named, seed):
+    """Numbers for ids meet the row numbers that pandas keeps."""
+    rng, frame = np.random.default_rng(seed), named[0].assign(ill=named[1]).reset_index(drop=True)
+    frame.insert(0, "RID", rng.permutation(60) + rng.choice([0, 1, 5]))
+    frame = frame.sample(rng.choice([50, 60]), random_state=rng) if seed % 3 else frame
+    matrix, expected = frame.drop(columns="ill"), frame["RID"][frame["ill"]].astype(str).tolist()
+    assert cases_of(matrix, frame["ill"]) == expected
+    assert cases_of(matrix, frame.set_index("RID")["ill"].sort_values()) == expected
+    with pytest.raises(gx.InputError, match="by number or by position"):
+        cases_of(matrix, frame["ill"].sort_values())
+    if len(frame) == 50:  # Values that were scaled or copied have lost their index.
+        positions = np.flatnonzero(frame["ill"]).astype(str).tolist()
+        assert cases_of(pd.DataFrame(matrix.to_numpy()[:, 1:]), frame["ill"]) == positions
+    with contextlib.suppress(gx.InputError):
+        assert cases_of(matrix.set_index("RID"), frame["ill"]) == expected
 
 
 def test_a_sheet_beside_a_cohort_is_joined_and_two_labels_are_refused(named):

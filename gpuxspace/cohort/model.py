@@ -34,6 +34,7 @@ class Cohort:
     memo: dict[str, Any] | None = field(default=None, repr=False)  # set by a batch, whose jobs share their binning
     files: tuple[Path, ...] = field(default=(), repr=False)  # what it was read from
     ids_are: IdKind = field(default="names", repr=False)
+    index: np.ndarray | None = field(default=None, repr=False)  # a frame's, where the ids are a column
     text_columns: tuple[str, ...] = field(default=(), repr=False)  # of the matrix; they are not features
 
     def __repr__(self) -> str:

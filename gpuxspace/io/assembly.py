@@ -1,5 +1,6 @@
 """From a Table and a sheet to a Cohort."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,9 @@ def assemble(table: Table, sheet: Sheet | None, hints: Hints) -> Cohort:
     words = tuple(
         heading for heading in _text_columns(named) if heading not in table.undecided and not id_rank(heading)
     )
-    return Cohort(values, ids, kept_apart(features), about, notes, ids_are=_kind_of(named), text_columns=words)
+    cohort = Cohort(values, ids, kept_apart(features), about, notes, ids_are=_kind_of(named), text_columns=words)
+    ids_are_a_column = axis == "rows" and named.key is not None and named.key.heading != table.corner
+    return replace(cohort, index=table.row_names[~not_samples]) if ids_are_a_column else cohort
 
 
 def _named(table: Table, sheet: Sheet | None, hints: Hints) -> _Named:

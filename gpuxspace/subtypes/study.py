@@ -55,7 +55,7 @@ def plan_study(cohort: Cohort, design: Design, transform: str) -> Study:
         if isinstance(given, str):
             named.append(given)
             return cohort.column(given).reset_index(drop=True)
-        series = in_cohort_order(cohort.sample_ids, cohort.ids_are, given, role, cohort.samples)
+        series = in_cohort_order(cohort.sample_ids, cohort.ids_are, given, role, cohort.index)
         if series.name in (*cohort.text_columns, *cohort.feature_names) and getattr(given, "name", None) is not None:
             named.append(str(series.name))  # It was taken from the frame that holds the features.
         return series
