@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuxspace as gx
+from gpuxspace.cluster import indices
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import select, to_host
-from gpuxspace.engines.native import Engine
-from gpuxspace.geometry import indices
-from gpuxspace.geometry.space import Space
+from gpuxspace.engines.native import NativeEngine
+from gpuxspace.engines.runner import Runner
+from gpuxspace.linalg.space import Space
+from gpuxspace.parameters import DEFAULTS
 from gpuxspace.trees.contribs import xgboost_device
 from gpuxspace.trees.forest import Growth
 from gpuxspace.trees.treeshap import tree_shap
@@ -34,11 +36,13 @@ class Inputs(NamedTuple):
 
 
 def our_forest(given: Inputs) -> Callable[[], np.ndarray]:
-    engine = Engine(select(given.device))
-    model = engine.fit(Rows.ready(engine.device.put(given.values)), given.subtype > 0, Growth(given.trees))
+    runner = Runner(NativeEngine(select(given.device)))
+    model = runner.train(
+        Rows.ready(runner.device.put(given.values)), given.subtype > 0, Growth(given.trees), DEFAULTS.boosting
+    )
 
     def predict() -> np.ndarray:
-        shap = engine.shap(model.ensemble, engine.device.put(given.new_values))
+        shap = runner.explain(model.ensemble, runner.device.put(given.new_values))
         return shap.base_value + to_host(shap.values.sum(axis=1, dtype=np.float64))
 
     return predict

@@ -24,10 +24,26 @@ from gpuxspace.device.devices import Device, select
 from gpuxspace.errors import InputError
 
 _PACKAGES = (
-    "gpuxspace", "numpy", "numba", "scipy", "pandas", "pyarrow", "distributed", "cupy-cuda13x", "numba-cuda",
-    "cuml-cu13", "scikit-learn", "scikit-learn-intelex", "shap", "xgboost", "xgboost-cpu", "lightgbm", "ydf",
-    "fastcluster", "openTSNE",
-)  # fmt: skip
+    "gpuxspace",
+    "numpy",
+    "numba",
+    "scipy",
+    "pandas",
+    "pyarrow",
+    "distributed",
+    "cupy-cuda13x",
+    "numba-cuda",
+    "cuml-cu13",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "shap",
+    "xgboost",
+    "xgboost-cpu",
+    "lightgbm",
+    "ydf",
+    "fastcluster",
+    "openTSNE",
+)
 _ENOUGH_SECONDS, _MAX_REPEATS = 0.8, 99
 _LONG = 5  # seconds; anything quicker is run at least three times
 

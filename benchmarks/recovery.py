@@ -15,11 +15,15 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 import gpuxspace as gx
 from benchmarks import datasets
+from gpuxspace.cluster.hierarchy import cut
+from gpuxspace.cluster.kmeans import k_means
+from gpuxspace.cluster.mixture import fit_mixture
+from gpuxspace.cluster.smoothing import smoothed
 from gpuxspace.cohort.moments import imputed
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import select
-from gpuxspace.geometry.hierarchy import cut
-from gpuxspace.geometry.mixture import fit_mixture, k_means, smoothed
+from gpuxspace.parameters import DEFAULTS
+from gpuxspace.recipes.views import columns_of
 
 CPU = select("cpu")
 _MIN_CLASS, _SPLITS = 15, 6
@@ -57,7 +61,7 @@ def tasks(folders: list[Path], seed: int) -> Iterator[Task]:
     yield from splits("fashion", *datasets.fashion_mnist(), rng)
     for folder in folders:
         cohort = gx.read(folder / "matrix.tsv.gz", folder / "samples.csv")
-        values = Rows(cohort.values, np.arange(len(cohort.values))).with_transform("auto").values(CPU)
+        values = Rows.of_array(cohort.values).with_transform("auto").values(CPU)
         yield from splits(folder.name, values, cohort.column("subtype").to_numpy(object), rng)
 
 
@@ -65,18 +69,17 @@ def clusterings(task: Task) -> dict[str, np.ndarray]:
     is_case, k = task.classes >= 0, len(set(task.classes)) - 1
     options = {"k": k, "null_draws": 0, "transform": "none", "device": "cpu"}
     found = gx.discover(task.values, is_case, **options)
-    points = found._findings.coordinates.astype(np.float64)
-    views = np.split(points, 3, axis=1)
+    points = found._results.coordinates.astype(np.float64)
+    views = columns_of(found._results.model.encoder.views)
+    tuning = DEFAULTS.clustering
 
     def clustered(points: np.ndarray, *, smooth: bool = True, mixture: bool = True) -> np.ndarray:
-        labels = k_means(CPU, smoothed(CPU, points) if smooth else points, k, 0)
-        return fit_mixture(points, labels, k).classify(CPU, points)[0] if mixture else labels
+        labels, _ = k_means(CPU, smoothed(CPU, points, tuning) if smooth else points, k, 0, tuning)
+        return fit_mixture(points, labels, k, tuning)[0].classify(CPU, points)[0] if mixture else labels
 
     return {
         "default": found.labels,
-        "without the explanations": clustered(np.hstack(views[1:])),
-        "without the damped features": clustered(np.hstack(views[::2])),
-        "without the weighted features": clustered(np.hstack(views[:2])),
+        **{f"without the {name}": clustered(np.delete(points, columns, axis=1)) for name, columns in views.items()},
         "without smoothing": clustered(points, smooth=False),
         "without the mixture": clustered(points, mixture=False),
         "paper's recipe": gx.discover(task.values, is_case, recipe="paper", **options).labels,

@@ -17,9 +17,10 @@ from matplotlib.figure import Figure
 import gpuxspace as gx
 from benchmarks.measuring import apart, peak_memory, write_machine
 from gpuxspace.device.devices import select
-from gpuxspace.runs.clusters import Placement, start_cluster
-from gpuxspace.runs.exports import write_zarr
-from gpuxspace.runs.figures import colour, styled
+from gpuxspace.options import Placement
+from gpuxspace.parallel.dask_cluster import start_cluster
+from gpuxspace.report.figures import colour, styled
+from gpuxspace.store.exports import write_zarr
 
 SWEEPS = ("samples", "features", "trees", "strong", "weak", "batch", "biobank")
 _AXIS_NAMES = {"strong": "workers", "weak": "workers", "batch": "workers", "biobank": "samples"}

@@ -20,8 +20,10 @@ from benchmarks.contenders import CONTENDERS, GPU_PEERS, Inputs, our_treeshap
 from benchmarks.measuring import Timing, ceilings, time_apart, write_machine
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import select
-from gpuxspace.engines.native import Engine
-from gpuxspace.subtypes.settings import DEFAULT_TREES
+from gpuxspace.engines.native import NativeEngine
+from gpuxspace.engines.runner import Runner
+from gpuxspace.options import DEFAULT_TREES
+from gpuxspace.parameters import DEFAULTS
 from gpuxspace.trees.contribs import to_booster
 from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.forest import Growth
@@ -44,8 +46,9 @@ def rows_timed(stage: str, n: int, p: int, nodes: int) -> int:
 
 
 def fitted(model: str, given: Inputs) -> Ensemble:
-    engine = Engine(select(given.device), model)
-    return engine.fit(Rows.ready(engine.device.put(given.values)), given.subtype > 0, Growth(given.trees)).ensemble
+    runner = Runner(NativeEngine(select(given.device)), model)
+    rows = Rows.ready(runner.device.put(given.values))
+    return runner.train(rows, given.subtype > 0, Growth(given.trees), DEFAULTS.boosting).ensemble
 
 
 def inputs_for(stage: str, data: datasets.Data, device: str, trees: int, sampled: bool) -> Inputs:

@@ -12,7 +12,7 @@ import gpuxspace as gx
 from benchmarks import datasets
 from benchmarks.measuring import apart, run_python, write_machine
 from benchmarks.scaling import write_cohort
-from gpuxspace.runs.exports import write_zarr
+from gpuxspace.store.exports import write_zarr
 
 SCRIPT = """
 import sys, pandas, shap

@@ -4,21 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpuxspace.api.analyses import discover, evaluate
+    from gpuxspace.api.estimator import ExplanationSpace
+    from gpuxspace.api.result import Discovery, load
+    from gpuxspace.api.stages import explain, isomap, pca, tsne, ward
+    from gpuxspace.batches.batch import batch
     from gpuxspace.cohort.model import Cohort
     from gpuxspace.cohort.simulation import simulate
     from gpuxspace.errors import InputError
     from gpuxspace.io.reading import read
-    from gpuxspace.runs.analyses import discover, evaluate
-    from gpuxspace.runs.batch import batch
-    from gpuxspace.runs.result import Discovery, load
-    from gpuxspace.stages.estimator import ExplanationSpace
-    from gpuxspace.stages.functions import explain, isomap, pca, tsne, ward
 
 __version__ = "0.2.0.dev0"
 __all__ = [
-    "Cohort", "Discovery", "ExplanationSpace", "InputError", "batch", "discover", "evaluate", "explain", "isomap",
-    "load", "pca", "read", "simulate", "tsne", "ward",
-]  # fmt: skip
+    "Cohort",
+    "Discovery",
+    "ExplanationSpace",
+    "InputError",
+    "batch",
+    "discover",
+    "evaluate",
+    "explain",
+    "isomap",
+    "load",
+    "pca",
+    "read",
+    "simulate",
+    "tsne",
+    "ward",
+]
 
 # Each name is imported on first use, so that `gpuxspace --help` does not wait for NumPy and Numba.
 _HOMES = {
@@ -26,11 +39,11 @@ _HOMES = {
     "io.reading": ("read",),
     "cohort.simulation": ("simulate",),
     "errors": ("InputError",),
-    "runs.analyses": ("discover", "evaluate"),
-    "runs.batch": ("batch",),
-    "runs.result": ("Discovery", "load"),
-    "stages.estimator": ("ExplanationSpace",),
-    "stages.functions": ("explain", "isomap", "pca", "tsne", "ward"),
+    "api.analyses": ("discover", "evaluate"),
+    "batches.batch": ("batch",),
+    "api.result": ("Discovery", "load"),
+    "api.estimator": ("ExplanationSpace",),
+    "api.stages": ("explain", "isomap", "pca", "tsne", "ward"),
 }
 
 

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 from typer.testing import CliRunner
 
+from gpuxspace import parameters
 from gpuxspace.cli.app import app
 
 
@@ -14,3 +17,14 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    """Change some default parameters for one test, as in `tune(size={"micro_clusters": 10})`."""
+
+    def change(**groups):
+        changed = {name: replace(getattr(parameters.DEFAULTS, name), **values) for name, values in groups.items()}
+        monkeypatch.setattr(parameters, "DEFAULTS", replace(parameters.DEFAULTS, **changed))
+
+    return change

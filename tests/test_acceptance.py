@@ -35,7 +35,7 @@ def test_our_side_needs_few_packages_and_a_missing_peer_is_named(tmp_path):
 
 
 def test_a_failure_on_our_side_is_fatal(tmp_path):
-    broken = "import sys; sys.modules['gpuxspace.runs.analyses'] = None"
+    broken = "import sys; sys.modules['gpuxspace.api.analyses'] = None"
     done, outcomes = accept(tmp_path, broken, "--only", "default")
     assert (done.returncode, outcomes) == (1, ["failed"])
     assert "gpuxspace did not finish: default" in done.stdout

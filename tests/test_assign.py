@@ -139,6 +139,6 @@ def test_a_version_1_run_opens_whole(recipe, tmp_path):
 
 
 def test_a_table_with_samples_in_columns_is_read_in_stretches(loaded, frames, tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuxspace.cohort.rows._MAPPED_BYTES", 2000)
+    monkeypatch.setattr("gpuxspace.cohort.stored._MAPPED_BYTES", 2000)
     frames[2].T.to_csv(tmp_path / "new.tsv", sep="\t")
     pd.testing.assert_frame_equal(loaded[0].assign(tmp_path / "new.tsv"), loaded[0].assign(frames[2]))

@@ -12,8 +12,9 @@ import pytest
 from sklearn.metrics import adjusted_mutual_info_score
 
 import gpuxspace as gx
+from gpuxspace.api import result
 from gpuxspace.device.devices import gpu_fault
-from gpuxspace.runs import folders, result
+from gpuxspace.store import folders
 from tests.cohorts import write_cohort
 
 LABELS = ["--label", "status", "--case", "tumour"]
@@ -161,7 +162,7 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_run(cli, tmp_path, monkeypatch
 
 @linux
 def test_a_kill_leaves_no_folder_and_the_next_run_clears_up(tmp_path):
-    code = "import os, sys, gpuxspace.runs.folders as f\n"
+    code = "import os, sys, gpuxspace.store.folders as f\n"
     code += "with f.new_folder(sys.argv[1], False, f.Output(('a',))) as d: (d / 'a').touch(); os.kill(os.getpid(), 9)"
     assert python(code, tmp_path / "run").returncode == -signal.SIGKILL
     assert [entry.name[:12] for entry in tmp_path.iterdir()] == [".run.partial"]
@@ -173,7 +174,7 @@ def test_a_kill_leaves_no_folder_and_the_next_run_clears_up(tmp_path):
 CAPPED = """
 import resource, sys
 from gpuxspace.cli.app import main
-import gpuxspace.runs.inspection, gpuxspace.runs.analyses, psutil
+import gpuxspace.api.inspection, gpuxspace.api.analyses, psutil
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (3 << 30),) * 2)
 main()
 """

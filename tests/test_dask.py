@@ -16,13 +16,13 @@ import pytest
 import zarr
 
 import gpuxspace as gx
+from gpuxspace.batches import dispatch, running
 from gpuxspace.device.devices import Device
-from gpuxspace.device.workers import DaskWorkers
 from gpuxspace.engines import native
-from gpuxspace.runs import dispatch, orders
-from gpuxspace.runs.clusters import Placement, start_cluster
-from gpuxspace.runs.exports import write_zarr
-from gpuxspace.subtypes import blend
+from gpuxspace.options import Placement
+from gpuxspace.parallel.dask_cluster import start_cluster
+from gpuxspace.parallel.workers import DaskWorkers
+from gpuxspace.store.exports import write_zarr
 from tests.cohorts import planted, write_cohort
 
 distributed = pytest.importorskip("distributed")
@@ -87,8 +87,8 @@ def test_many_workers_give_the_result_of_one_process(client, recipe, monkeypatch
     pd.testing.assert_frame_equal(alone.assign(values, client=client), alone.assign(values))
 
 
-def test_workers_stream_a_tall_cohort_from_a_memory_map(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(blend, "MAX_ROWS", 500)
+def test_workers_stream_a_tall_cohort_from_a_memory_map(client, tmp_path, tune):
+    tune(size={"max_fitted_samples": 500})
     values, is_case, _ = planted(3000, 20)
     np.save(tmp_path / "m.npy", values)
     expected = gx.discover(values, is_case, k=3, null_draws=0, device="cpu").labels
@@ -182,12 +182,12 @@ def test_a_folder_that_no_batch_wrote_is_left_alone(tmp_path):
 
 
 def test_jobs_on_one_matrix_share_its_reading_and_binning(tmp_path, monkeypatch):
-    monkeypatch.setattr(orders, "read", mock.Mock(wraps=orders.read))
+    monkeypatch.setattr(running, "read", mock.Mock(wraps=running.read))
     monkeypatch.setattr(native, "bin_features", mock.Mock(wraps=native.bin_features))
     path = jobs_file(tmp_path, one="a", two="a seed = 1", three="a recipe = 'paper'")
     path.write_text(path.read_text().replace("null_draws = 2", "null_draws = 0"))
     assert list(gx.batch(path, tmp_path / "out")["status"]) == ["done"] * 3
-    assert (orders.read.call_count, native.bin_features.call_count) == (1, 1)
+    assert (running.read.call_count, native.bin_features.call_count) == (1, 1)
 
 
 def test_jobs_wait_for_memory(client, tmp_path, monkeypatch):

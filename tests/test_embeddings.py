@@ -5,10 +5,11 @@ from sklearn import datasets, decomposition, manifold, metrics
 from sklearn.neighbors import NearestNeighbors
 
 import gpuxspace as gx
+from gpuxspace.cluster import indices
 from gpuxspace.device.devices import Device
-from gpuxspace.geometry import indices, isomap, repulsion
-from gpuxspace.geometry.neighbours import nearest_neighbours
-from gpuxspace.geometry.space import Space
+from gpuxspace.embed import isomap, repulsion
+from gpuxspace.linalg.neighbours import nearest_neighbours
+from gpuxspace.linalg.space import Space
 from tests.cohorts import planted
 
 CPU = Device(2)

@@ -7,7 +7,6 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import adjusted_mutual_info_score
 
 import gpuxspace as gx
-from gpuxspace.trees import boosting
 from tests.cohorts import planted, write_cohort
 
 
@@ -45,8 +44,8 @@ def test_the_engines_agree_in_feature_space(linkage):
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 @pytest.mark.parametrize(("engine", "model"), [("native", "xgboost"), ("library", "forest"), ("library", "xgboost")])
-def test_every_engine_and_model_finds_the_subtypes(engine, model, recipe, monkeypatch):
-    monkeypatch.setattr(boosting, "MAX_FEATURES", 60)
+def test_every_engine_and_model_finds_the_subtypes(engine, model, recipe, tune):
+    tune(boosting={"max_features": 60})
     values, is_case, truth = planted(effect=2.5)
     found = gx.discover(
         values[:, ::-1], is_case, k=3, engine=engine, model=model, recipe=recipe, null_draws=2, trees=30, device="cpu"

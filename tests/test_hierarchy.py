@@ -4,9 +4,9 @@ from scipy.cluster import hierarchy as scipy
 from sklearn.metrics import adjusted_rand_score
 
 import gpuxspace as gx
+from gpuxspace.cluster.hierarchy import cut
+from gpuxspace.cluster.linkage import linkage
 from gpuxspace.device.devices import Device
-from gpuxspace.geometry.hierarchy import cut
-from gpuxspace.geometry.linkage import linkage
 
 CPU = Device(2)
 SHAPES = {
@@ -22,7 +22,7 @@ SHAPES = {
 
 @pytest.fixture(autouse=True, params=[500, 10], ids=["few points", "many points"])
 def both_methods(request, monkeypatch):
-    monkeypatch.setattr("gpuxspace.geometry.linkage.FEW_POINTS", request.param)
+    monkeypatch.setattr("gpuxspace.cluster.linkage.FEW_POINTS", request.param)
 
 
 @pytest.mark.parametrize("dimensions", [1, 5, 300])

@@ -10,31 +10,45 @@ import joblib
 import pytest
 
 import gpuxspace as gx
+from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.rows import Rows
-from gpuxspace.device import memory, threads, workers
+from gpuxspace.device import memory, threads
 from gpuxspace.device.devices import Device, select
-from gpuxspace.subtypes import budget
-from gpuxspace.subtypes.sample import Sample
-from gpuxspace.subtypes.settings import Settings
+from gpuxspace.options import Settings
+from gpuxspace.parallel import workers
+from gpuxspace.pipeline import memory as budget
 from tests.cohorts import planted
 
 
-@pytest.mark.parametrize("k", [60, "20-30"])
-def test_the_estimate_covers_many_clusters(k, monkeypatch):
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((1000, 100), {"k": 60}),
+        ((1000, 100), {"k": "20-30"}),
+        ((200, 20_000), {"k": 3}),
+        ((200, 20_000), {"k": 3, "recipe": "paper"}),
+        ((2000, 2000), {"k": 3, "transform": "log2"}),
+        ((2000, 2000), {"k": 3, "recipe": "paper"}),
+        ((30_000, 40), {"k": 3}),
+        ((400, 4000), {"k": 2, "null_draws": 1}),
+    ],
+    ids=str,
+)
+def test_the_estimate_covers_the_measured_peak(shape, options, tune, monkeypatch):
+    tune(stability={"rounds": 1})
     monkeypatch.setattr(budget, "_OVERHEAD", 0)
-    (values, is_case, _), options = planted(1000, 100), {"k": k, "null_draws": 0, "trees": 10}
-    gx.discover(values[:100], is_case[:100], k=2, null_draws=0, trees=2, device="cpu")  # Compiling is overhead.
+    values, is_case, _ = planted(*shape)
+    values, options = values + 20, {"null_draws": 0, "trees": 10} | options
+    gx.discover(values, is_case, device="cpu", **options)  # Compiling is overhead.
     tracemalloc.start()
     try:
         gx.discover(values, is_case, device="cpu", threads=1, **options)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (
-        peak
-        < budget.memory_needed(Device(1), Sample(Rows.ready(values), is_case), Settings.checked(**options))
-        < 4 * peak
-    )
+    settings = Settings(**options)
+    samples = CaseControl(Rows.of_array(values).with_transform(settings.transform), is_case)
+    assert peak < budget.memory_needed(Device(1), samples, settings) < 4 * peak
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import gpuxspace as gx
-from gpuxspace.runs import demo, ownership
-from gpuxspace.runs.tables import write_table
+from gpuxspace.api import demo
+from gpuxspace.store import ownership
+from gpuxspace.store.tables import write_table
 from tests.cohorts import write_cohort
 from tests.test_assign import VERSION_1
 from tests.test_dask import jobs_file

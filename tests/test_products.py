@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpuxspace.device.devices import Device
-from gpuxspace.geometry import products
+from gpuxspace.linalg import products
 
 
 @pytest.mark.parametrize("order", "CF")

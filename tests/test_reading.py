@@ -36,6 +36,7 @@ def assert_clean(cohort):
 
 SPELLINGS = {
     "gzip without its extension": gzip.compress(CLEAN.encode()),
+    "plain.gz": CLEAN.encode(),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),

@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import gpuxspace as gx
-from gpuxspace.subtypes.survival import compare_survival, read_outcomes
+from gpuxspace.describe.survival import compare_survival, read_outcomes
 
 HOSTILE = "<script>document.title='run'</script>$\\frac{$&"
 
@@ -75,7 +75,7 @@ def test_names_stay_text_in_a_spreadsheet(run):
     assert gx.load(run[1]).subtypes()["sample_id"].str.startswith("=<").all()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.skipif(not (shutil.which("chromium") or "REQUIRE_BROWSER" in os.environ), reason="needs Chromium")
 def test_a_browser_draws_every_figure_and_runs_nothing(run, tmp_path):
     shutil.copy(run[1] / "report.html", tmp_path)
     probe = "const d = frames[0].document; document.body.textContent = "

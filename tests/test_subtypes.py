@@ -9,11 +9,11 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_mutual_info_score as ami
 
 import gpuxspace as gx
+from gpuxspace.describe.covariates import compare_covariate
 from gpuxspace.device.devices import Device
-from gpuxspace.subtypes import blend, paper, refits
-from gpuxspace.subtypes.covariates import compare_covariate
-from gpuxspace.subtypes.evidence import weigh
-from gpuxspace.subtypes.null import Population
+from gpuxspace.inference.evidence import weigh
+from gpuxspace.inference.null import GaussianCopula
+from gpuxspace.parameters import DEFAULTS
 from tests.cohorts import planted
 
 QUICK = {"null_draws": 19, "trees": 100}
@@ -152,7 +152,7 @@ def test_without_a_disease_the_model_cannot_tell_but_a_fixed_k_is_delivered():
 
 def test_the_p_value_is_calibrated_for_the_search_over_k():
     draws = np.random.default_rng(0).standard_normal((2000, 20, 7)) * np.arange(1, 8)
-    p_values = np.array([weigh(range(2, 9), each[0], each[1:]).p_value for each in draws])
+    p_values = np.array([weigh(range(2, 9), each[0], each[1:], DEFAULTS.verdict).p_value for each in draws])
     assert (p_values <= 0.05).mean() == pytest.approx(0.05, abs=0.015)
 
 
@@ -161,7 +161,9 @@ def test_a_null_draw_keeps_values_gaps_and_correlations_but_not_clusters(n):
     values, is_case, truth = planted(n, 30, effect=4.0, missing=0.05)
     cases, truth = values[is_case][np.argsort(truth)], np.sort(truth)
     drawn = np.empty(cases.shape, np.float32)
-    Population.of(Device(2), cases, None).draw(Device(2), np.random.default_rng(0), drawn, np.arange(len(cases)))
+    GaussianCopula.of(Device(2), cases, None, DEFAULTS.null).draw(
+        Device(2), np.random.default_rng(0), drawn, np.arange(len(cases)), DEFAULTS.null
+    )
     np.testing.assert_array_equal(np.sort(drawn, axis=0), np.sort(cases, axis=0))
     np.testing.assert_array_equal(np.isnan(drawn), np.isnan(cases))
     assert np.abs(pd.DataFrame(drawn).corr("spearman") - pd.DataFrame(cases).corr("spearman")).to_numpy().mean() < 0.06
@@ -249,13 +251,12 @@ def test_a_rare_class_still_gets_a_held_out_score():
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_the_tall_path_stays_within_002_of_the_exact_one(recipe, monkeypatch):
+def test_the_tall_path_stays_within_002_of_the_exact_one(recipe, tune):
     values, is_case, truth = planted(6000, 80, effect=2.2)
     exact = gx.discover(values, is_case, k=3, recipe=recipe, null_draws=0)
-    monkeypatch.setattr(blend, "MAX_ROWS", 2000)
-    monkeypatch.setattr(paper, "MAX_EXACT_CASES", 1000)
-    monkeypatch.setattr("gpuxspace.geometry.prototypes.MICRO_CLUSTERS", 1000)
-    monkeypatch.setattr(refits, "MAX_ROWS", 400)
+    tune(
+        size={"max_fitted_samples": 2000, "max_linked_cases": 1000, "micro_clusters": 1000, "max_refitted_samples": 400}
+    )
     tall = gx.discover(values, is_case, k=3, recipe=recipe, null_draws=2)
     assert not exact.summary["approximations"]
     assert len(tall.summary["approximations"]) == 2

@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize
 
 import gpuxspace as gx
-from gpuxspace.subtypes.survival import compare_survival, read_outcomes
+from gpuxspace.describe.survival import compare_survival, read_outcomes
 
 
 def compared(time, event, labels):

@@ -14,7 +14,7 @@ def counts(genes, depth=1.0):
 
 
 def chosen(values):
-    return Rows(values, np.arange(len(values))).with_transform("auto").transform
+    return Rows.of_array(values).with_transform("auto").transformation.name
 
 
 COUNTS = {
@@ -48,10 +48,12 @@ def test_other_data_are_left_alone(name):
 
 
 def test_the_transforms_values():
-    values, rows = np.array([[1, 3, np.nan], [0, 0, 7]], np.float32), np.arange(2)
-    np.testing.assert_allclose(Rows(values, rows, transform="log2").values(Device(1)), [[1, 2, np.nan], [0, 0, 3]])
+    values = np.array([[1, 3, np.nan], [0, 0, 7]], np.float32)
+    np.testing.assert_allclose(
+        Rows.of_array(values).with_transform("log2").values(Device(1)), [[1, 2, np.nan], [0, 0, 3]]
+    )
     expected = np.log2(1 + np.array([[25e4, 75e4, np.nan], [0, 0, 1e6]]))
-    np.testing.assert_allclose(Rows(values, rows, transform="log-cpm").values(Device(1)), expected, rtol=1e-6)
+    np.testing.assert_allclose(Rows.of_array(values).with_transform("log-cpm").values(Device(1)), expected, rtol=1e-6)
 
 
 def test_a_run_says_so_can_be_overridden_and_leaves_its_input_alone(caplog):

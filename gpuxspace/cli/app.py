@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import gpuxspace as gx
-from gpuxspace.cli import options as o
 from gpuxspace.cli.console import printable, reporting
+from gpuxspace.cli.options import Folder, Matrix, Overwrite, with_options
+from gpuxspace.options import Design, Hardware, Labels, Method, Placement, Reading, Settings, chosen
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,13 +44,8 @@ def _root(
     """Find disease subtypes by clustering a diagnostic model's explanations."""
 
 
-def _keywords(given: dict[str, Any], *but: str) -> dict[str, Any]:
-    """A command's options have the names of the Python keywords."""
-    return {name: value for name, value in given.items() if name not in but and value not in (None, [])}
-
-
 def _print_table(table: "pd.DataFrame") -> None:
-    from gpuxspace.runs.tables import table_text
+    from gpuxspace.store.tables import table_text
 
     print(printable(table_text(table)), end="")
 
@@ -61,33 +57,31 @@ def _print_discovery(found: "gx.Discovery", folder: Path) -> None:
 
 
 @app.command()
-def demo(
-    output: o.Folder = Path("gpuxspace-demo"), overwrite: o.Overwrite = False, seed: o.Seed = 0,
-    device: o.Device = "auto", threads: o.Threads = None,
-) -> None:  # fmt: skip
+@with_options("seed", Hardware)
+def demo(output: Folder = Path("gpuxspace-demo"), overwrite: Overwrite = False, **options: Any) -> None:
     """Find subtypes in a simulated cohort, write the report, and call subtypes for new patients."""
     with reporting():
-        from gpuxspace.runs.demo import run_demo
+        from gpuxspace.api.demo import run_demo
 
-        found, lines = run_demo(output, overwrite, seed=seed, device=device, threads=threads)
+        found, lines = run_demo(output, overwrite, **options)
     _print_discovery(found, output)
     print(*lines, sep="\n")
 
 
 @app.command()
 def simulate(
-    output: o.Folder,
+    output: Folder,
     n_samples: Annotated[int, typer.Option(help="Four fifths are cases.")] = 600,
     n_features: Annotated[int, typer.Option(help="Genes.")] = 3000,
     subtypes: Annotated[int, typer.Option(help="1 gives cases without subtypes.")] = 3,
     seed: Annotated[int, typer.Option(min=0)] = 0,
-    overwrite: o.Overwrite = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a cohort like TCGA's, with known subtypes under stronger tissue differences."""
     with reporting():
-        from gpuxspace.runs.exports import write_text
-        from gpuxspace.runs.folders import check_folder, new_folder
-        from gpuxspace.runs.outputs import SIMULATION
+        from gpuxspace.store.exports import write_text
+        from gpuxspace.store.folders import check_folder, new_folder
+        from gpuxspace.store.outputs import SIMULATION
 
         check_folder(output, overwrite, SIMULATION)
         cohort = gx.simulate(n_samples, n_features, subtypes, seed=seed)
@@ -97,109 +91,91 @@ def simulate(
 
 
 @app.command()
-def check(
-    matrix: o.Matrix, samples: o.Samples = None, label: o.MaybeLabel = None, case: o.Case = None,
-    control: o.Control = None, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
-) -> None:  # fmt: skip
+@with_options(Reading, Labels, "transform")
+def check(matrix: Matrix, **options: Any) -> None:
     """Show how the files are understood, and the memory that a run will need."""
     with reporting():
-        from gpuxspace.runs.inspection import inspect_cohort
-        from gpuxspace.subtypes.study import Design
+        from gpuxspace.api.inspection import inspect_cohort
 
-        cohort = gx.read(matrix, samples, samples_in=samples_in, layer=layer, label=label)
-        facts = inspect_cohort(cohort, Design(label, case or None, control or None), transform)
+        cohort = gx.read(matrix, **vars(chosen(Reading, options)), label=options["label"])
+        facts = inspect_cohort(cohort, chosen(Design, options), options["transform"])
     print(*(printable(f"{name + ':':11}{fact}") for name, fact in facts), sep="\n")
 
 
 @app.command()
-def discover(
-    matrix: o.Matrix, output: o.Folder, label: o.Label, samples: o.Samples = None, case: o.Case = None,
-    control: o.Control = None, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
-    k: o.K = None, recipe: o.Recipe = "default", null_draws: o.NullDraws = None, covariate: o.Covariate = None,
-    adjust: o.Adjust = None, group: o.Group = None, survival: o.Survival = None, gene_sets: o.GeneSets = None,
-    engine: o.Engine = "native", model: o.Model = "forest", trees: o.Trees = None, linkage: o.Linkage = "ward",
-    seed: o.Seed = 0, device: o.Device = "auto", threads: o.Threads = None, workers: o.Workers = None,
-    gpus: o.Gpus = None, scheduler: o.Scheduler = None, overwrite: o.Overwrite = False,
-) -> None:  # fmt: skip
+@with_options(Reading, Design, Settings, Placement, required="label")
+def discover(matrix: Matrix, output: Folder, overwrite: Overwrite = False, **options: Any) -> None:
     """Find subtypes among the cases, test them, and write a report."""
-    keywords = _keywords(locals(), "matrix", "output", "overwrite")
     with reporting():
-        from gpuxspace.runs.folders import check_folder
-        from gpuxspace.runs.outputs import RUN
+        from gpuxspace.store.folders import check_folder
+        from gpuxspace.store.outputs import RUN
 
-        check_folder(output, overwrite, RUN, [matrix, samples, gene_sets])
-        found = gx.discover(matrix, **keywords)
+        check_folder(output, overwrite, RUN, [matrix, options["samples"], options["gene_sets"]])
+        found = gx.discover(matrix, **options)
         found.save(output, overwrite=overwrite)
     _print_discovery(found, output)
 
 
 @app.command()
-def evaluate(
-    matrix: o.Matrix, output: o.Folder, label: o.Label, samples: o.Samples = None, case: o.Case = None,
-    control: o.Control = None, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
-    engine: o.Engine = "native", model: o.Model = "forest", trees: o.Trees = None, linkage: o.Linkage = "ward",
-    seed: o.Seed = 0, device: o.Device = "auto", threads: o.Threads = None, workers: o.Workers = None,
-    gpus: o.Gpus = None, scheduler: o.Scheduler = None, overwrite: o.Overwrite = False,
-) -> None:  # fmt: skip
+@with_options(Reading, Labels, Method, Placement, required="label")
+def evaluate(matrix: Matrix, output: Folder, overwrite: Overwrite = False, **options: Any) -> None:
     """Hide the --case classes in one diagnosis, and score how well each space brings them back."""
-    keywords = _keywords(locals(), "matrix")
     with reporting():
-        table = gx.evaluate(matrix, **keywords)
+        table = gx.evaluate(matrix, output=output, overwrite=overwrite, **options)
     _print_table(table)
 
 
 @app.command()
+@with_options(Reading, "transform", Placement)
 def assign(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that discover wrote, or its model.npz alone.")],
-    matrix: o.Matrix,
+    matrix: Matrix,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The table of calls to write.")],
-    samples: o.Samples = None, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
-    device: o.Device = "auto", threads: o.Threads = None, workers: o.Workers = None, gpus: o.Gpus = None,
-    scheduler: o.Scheduler = None, overwrite: o.Overwrite = False,
-) -> None:  # fmt: skip
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
     """Call subtypes for new patients with a saved model. Here, --transform auto is the training cohort's."""
-    keywords = _keywords(locals(), "run", "matrix", "output", "overwrite")
     with reporting():
-        from gpuxspace.runs.archive import model_path, read_run
-        from gpuxspace.runs.folders import check_file, new_file
-        from gpuxspace.runs.outputs import CALLS_HEADER
-        from gpuxspace.runs.tables import write_table
+        from gpuxspace.store.archive import model_path, read_run
+        from gpuxspace.store.folders import check_file, new_file
+        from gpuxspace.store.outputs import CALLS_HEADER
+        from gpuxspace.store.tables import write_table
 
-        check_file(output, overwrite, CALLS_HEADER, [model_path(run), matrix, samples])
-        calls = gx.Discovery(read_run(run, cases=False)).assign(matrix, **keywords)
+        check_file(output, overwrite, CALLS_HEADER, [model_path(run), matrix, options["samples"]])
+        calls = gx.Discovery(read_run(run, cases=False)).assign(matrix, **options)
         with new_file(output, overwrite, CALLS_HEADER) as fresh:
             write_table(calls, fresh)
     _print_table(calls["subtype"].astype(str).value_counts().sort_index().reset_index(name="samples"))
 
 
 @app.command()
+@with_options(Reading, "label", "transform")
 def convert(
-    matrix: o.Matrix,
+    matrix: Matrix,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="STORE.zarr", help="The store to write.")],
-    samples: o.Samples = None, label: o.MaybeLabel = None, samples_in: o.SamplesIn = None, layer: o.Layer = None,
-    transform: o.Transform = "auto", overwrite: o.Overwrite = False,
-) -> None:  # fmt: skip
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
     """Write an AnnData Zarr store, which runs open lazily. Values stay as they are unless a transform is named."""
     with reporting():
-        from gpuxspace.runs.exports import check_store_target, write_zarr
+        from gpuxspace.store.exports import check_store_target, write_zarr
 
-        check_store_target(output, overwrite, [matrix, samples])
-        cohort = gx.read(matrix, samples, samples_in=samples_in, layer=layer, label=label)
-        write_zarr(cohort, output, overwrite, transform)
+        check_store_target(output, overwrite, [matrix, options["samples"]])
+        cohort = gx.read(matrix, **vars(chosen(Reading, options)), label=options["label"])
+        write_zarr(cohort, output, overwrite, options["transform"])
     print(f"{output}: {len(cohort.sample_ids):,} samples × {len(cohort.feature_names):,} features")
 
 
 @app.command()
+@with_options("samples_in", "layer", Method, Placement)
 def batch(
     jobs: Annotated[Path, typer.Argument(metavar="JOBS.toml", help="A table named job for each run.")],
-    output: o.Folder, samples_in: o.SamplesIn = None, layer: o.Layer = None, transform: o.Transform = "auto",
-    engine: o.Engine = "native", model: o.Model = "forest", trees: o.Trees = None, linkage: o.Linkage = "ward",
-    seed: o.Seed = 0, device: o.Device = "auto", threads: o.Threads = None, workers: o.Workers = None,
-    gpus: o.Gpus = None, scheduler: o.Scheduler = None, overwrite: o.Overwrite = False,
-) -> None:  # fmt: skip
+    output: Folder,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
     """Run many jobs. Finished ones are skipped, and these options apply where a job is silent."""
-    keywords = _keywords(locals())
     with reporting():
-        table = gx.batch(**keywords)
+        table = gx.batch(jobs, output, overwrite=overwrite, **options)
     _print_table(table)
     raise typer.Exit(int((table["status"] == "failed").any()))

@@ -9,6 +9,8 @@ import pandas as pd
 from gpuxspace.cohort.headings import names_codes
 from gpuxspace.cohort.labels import key_of
 from gpuxspace.cohort.numbers import MAX_CODES, as_numbers
+from gpuxspace.device.devices import Device
+from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError, listing
 
 _SAME_AS_DIAGNOSIS = 0.8  # of the diagnosis's variance
@@ -69,6 +71,22 @@ def term_for(column: pd.Series, is_case: np.ndarray) -> Term:
 
 def design_matrix(terms: Sequence[Term], columns: Sequence[pd.Series]) -> np.ndarray:
     return np.hstack([term.design(column) for term, column in zip(terms, columns, strict=True)]).astype(np.float32)
+
+
+class Adjustment(NamedTuple):
+    """`design @ effects` is subtracted from the values."""
+
+    design: Array | None = None  # (samples, terms)
+    effects: Array | None = None  # (terms, features); None until they are fitted
+
+    def subset(self, positions: np.ndarray | slice) -> "Adjustment":
+        return self if self.design is None else Adjustment(self.design[positions], self.effects)
+
+    def on(self, device: Device) -> "Adjustment":
+        return Adjustment(*(None if part is None else device.put(part) for part in self))
+
+    def applied_to(self, values: Array) -> Array:
+        return values if self.design is None or self.effects is None else values - self.design @ self.effects
 
 
 def quantile_codes(numbers: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -24,13 +24,26 @@ IdKind = Literal["names", "row numbers", "positions"]  # The last are made up, f
 
 @dataclass(frozen=True)
 class Cohort:
-    """A matrix of samples × features, as it was stored, and what is known about each sample."""
+    """A matrix of samples × features, as it was stored, and what is known about each sample.
+
+    Attributes:
+        values: Samples × features.
+        sample_ids: A name for each row.
+        feature_names: A name for each column.
+        samples: The sample sheet, with a row for each sample in the same order.
+        notes: How the files were understood.
+
+    Example:
+        >>> cohort = gx.simulate(100, 50)
+        >>> cohort.values.shape, cohort.column("status").nunique()
+        ((100, 50), 2)
+    """
 
     values: Array = field(repr=False)
     sample_ids: np.ndarray = field(repr=False)
     feature_names: np.ndarray = field(repr=False)
-    samples: pd.DataFrame = field(repr=False)  # a row for each sample, in the same order
-    notes: tuple[str, ...] = ()  # how the files were understood
+    samples: pd.DataFrame = field(repr=False)
+    notes: tuple[str, ...] = ()
     memo: dict[str, Any] | None = field(default=None, repr=False)  # set by a batch, whose jobs share their binning
     files: tuple[Path, ...] = field(default=(), repr=False)  # what it was read from
     ids_are: IdKind = field(default="names", repr=False)

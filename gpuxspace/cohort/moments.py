@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device, Strided, to_host
 from gpuxspace.device.kernels import kernel
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, stretch, uint64
 
 _COLUMNS = 1024
-_MAX_SCORE = 5.0  # standard deviations; one wild value cannot then make a direction of its own
 
 
 class Moments(NamedTuple):
@@ -44,7 +43,7 @@ def class_moments(device: Device, values: Array, classes: np.ndarray) -> Moments
 
 
 @kernel()
-def _sum(team: Team, matrix: Array, classes: Array, origin: Array, sums: Array) -> None:
+def _sum(team: Team, matrix: Strided, classes: Array, origin: Array, sums: Array) -> None:
     parts, n_rows = len(sums), len(classes)
     for job in jobs(team, parts * ((len(origin) + _COLUMNS - 1) // _COLUMNS)):
         part, start = job % parts, job // parts * _COLUMNS
@@ -73,7 +72,7 @@ class Scaler(NamedTuple):
         varies = deviation > 1e-7 * np.abs(mean) + 1e-30
         return cls(mean.astype(np.float32), np.where(varies, deviation, 0).astype(np.float32))
 
-    def apply(self, device: Device, values: Array, rows: np.ndarray, limit: float = _MAX_SCORE) -> Array:
+    def apply(self, device: Device, values: Array, rows: np.ndarray, limit: float) -> Array:
         """The chosen rows in standard deviations, cut off at ± `limit`."""
         inverse = 1 / np.where(self.deviation > 0, self.deviation, float32(np.inf))
         out = device.xp.empty((len(rows), len(inverse)), np.float32)
@@ -84,7 +83,9 @@ class Scaler(NamedTuple):
 
 
 @kernel()
-def _standardise(team: Team, matrix: Array, rows: Array, mean: Array, inverse: Array, limit: float, out: Array) -> None:
+def _standardise(
+    team: Team, matrix: Strided, rows: Array, mean: Array, inverse: Array, limit: float, out: Array
+) -> None:
     top, bottom = stretch(len(out), team.number, team.total)
     for position in range(top, bottom):
         start, target = rows[position] * matrix.row_step, out[position]

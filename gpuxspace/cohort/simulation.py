@@ -24,7 +24,21 @@ class Simulated(NamedTuple):
 
 
 def simulate(n_samples: int = 600, n_features: int = 3000, subtypes: int = 3, *, seed: int = 0) -> Cohort:
-    """A cohort of log2 expression values. Its sheet has `status`, the true `subtype`, `tissue`, `age` and survival."""
+    """A cohort of log2 expression values.
+
+    Args:
+        n_samples: Four fifths are cases.
+        n_features: Genes.
+        subtypes: 1 gives cases without subtypes.
+        seed: One seed gives one cohort.
+
+    Returns:
+        The cohort. Its sheet has `status`, the true `subtype`, `tissue`, `age` and survival.
+
+    Example:
+        >>> gx.simulate(100, 50)
+        Cohort(100 samples × 50 features)
+    """
     values, subtype, tissue = simulate_arrays(n_samples, n_features, subtypes, seed)
     rng = np.random.default_rng([seed, 1])
     death, follow_up = rng.exponential(120 / 1.7 ** (subtype % 4)), rng.uniform(24, 120, n_samples)

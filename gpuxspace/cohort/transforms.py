@@ -1,14 +1,15 @@
 """Recognise raw sequencing counts, and put values on a log scale."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from gpuxspace.choices import Transform
+from gpuxspace.cohort.features import ABSENT
 from gpuxspace.device.devices import Device
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError
-
-TRANSFORMS = ("auto", "none", "log2", "log-cpm")
 
 _MIN_FEATURES = 500
 _RUNS, _RUN = 16, 6
@@ -37,21 +38,47 @@ def look_like_counts(shape: tuple[int, int], take: Callable[[np.ndarray], np.nda
     return len(sample) < 3 or bool(np.median(spreads[rare] / means[rare]) > 0.25)
 
 
-def total_counts(device: Device, block: Array) -> Array:
-    return device.xp.nansum(block, axis=1, dtype=np.float64)
+class LibrarySize(NamedTuple):
+    """What counts per million are of, where that is not the kept columns."""
+
+    columns: np.ndarray  # of the stored matrix
+    share: float  # of a sample's counts that those usually hold
 
 
-def transformed(device: Device, block: Array, transform: str, sample_ids: np.ndarray, totals: Array = None) -> Array:
-    """log2(1 + x), or the same of counts per million of `totals`, by default each row's own. Gaps stay gaps."""
-    xp = device.xp
-    if transform == "none":
-        return block
-    if (block < 0).any():
-        row = int((block < 0).any(axis=1).argmax())
-        raise InputError(f"sample {sample_ids[row]!r} has negative values, which {transform} cannot take")
-    if transform == "log-cpm":
-        totals = total_counts(device, block) if totals is None else totals
-        if (totals == 0).any():
-            raise InputError(f"sample {sample_ids[int(totals.argmin())]!r} has no counts at all; leave it out")
-        block = block * (1e6 / totals).astype(np.float32)[:, None]
-    return xp.log2(1 + block)
+class Transformation(NamedTuple):
+    """Which of the stored columns are features, and their scale."""
+
+    name: Transform = "none"
+    columns: np.ndarray | None = None  # ABSENT gives a column of missing values
+    library: LibrarySize | None = None
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.name == "none" and self.columns is None
+
+    def kept_columns(self, device: Device, block: Array) -> Array:
+        if self.columns is None:
+            return block
+        kept = block.take(device.put(np.maximum(self.columns, 0)), axis=1)
+        kept[:, device.put(np.flatnonzero(self.columns == ABSENT))] = np.nan
+        return kept
+
+    def rescaled(self, device: Device, kept: Array, whole: Array, sample_ids: np.ndarray) -> Array:
+        """log2(1 + x) of the kept columns, or the same of their counts per million. Missing values stay so."""
+        if self.name == "none":
+            return kept
+        if (kept < 0).any():
+            row = int((kept < 0).any(axis=1).argmax())
+            raise InputError(f"sample {sample_ids[row]!r} has negative values, which {self.name} cannot take")
+        if self.name == "log-cpm":
+            totals = self._totals(device, kept, whole)
+            if (totals == 0).any():
+                raise InputError(f"sample {sample_ids[int(totals.argmin())]!r} has no counts at all; leave it out")
+            kept = kept * (1e6 / totals).astype(np.float32)[:, None]
+        return device.xp.log2(1 + kept)
+
+    def _totals(self, device: Device, kept: Array, whole: Array) -> Array:
+        if self.library is None:
+            return device.xp.nansum(kept, axis=1, dtype=np.float64)
+        counted = whole.take(device.put(self.library.columns), axis=1)
+        return device.xp.nansum(counted, axis=1, dtype=np.float64) / self.library.share

@@ -6,11 +6,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuxspace.choices import DeviceName
 from gpuxspace.device import threads as cpu_threads
 from gpuxspace.device.kernels import Kernel, compile_for_cpu
 from gpuxspace.device.memory import host_memory
@@ -243,7 +244,7 @@ def _launcher() -> Callable[[Kernel, int, tuple[Any, ...]], None]:
 
 def select(name: str = "auto", threads: int | None = None) -> Device:
     """The device that a user asked for. `auto` takes a GPU only once a kernel has run on it."""
-    require_choice("device", name, ("auto", "cpu", "cuda"))
+    require_choice("device", name, DeviceName)
     if threads is None:
         threads = cpu_threads.available()
     elif threads < 1:
@@ -292,7 +293,7 @@ def like(given: object, result: Array, device: Device) -> Array:
 
 
 def to_host(array: Array) -> np.ndarray:
-    return array.get(order="A") if on_gpu(array) else array
+    return cast(Any, array).get(order="A") if on_gpu(array) else array
 
 
 def slices(count: int, size: int) -> list[slice]:

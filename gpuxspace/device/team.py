@@ -7,13 +7,18 @@ A team is cut into *bands*, each one set of lanes wide. A block of 128 threads w
 thread is a single band.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpuxspace.device.kernels import routine
 
-Array = Any  # A NumPy or CuPy array, or a kernel's view of one.
+if TYPE_CHECKING:
+    import cupy
+
+    Array: TypeAlias = np.ndarray | cupy.ndarray  # on either device, or a kernel's view of one
+else:
+    Array = np.ndarray
 
 # Casts for kernels. To a type checker, each stands for whichever int or float is wanted.
 float32: Any = np.float32

@@ -10,8 +10,6 @@ import cupy
 import cupyx
 import numpy as np
 
-from gpuxspace.device.team import Array
-
 PIECE_BYTES, BUFFERS = 2 << 20, 16
 
 # Each is a buffer, or None until it is needed, and the event after which it is free. The oldest is taken first.
@@ -20,7 +18,7 @@ for _ in range(BUFFERS):
     _buffers.put((None, None))
 
 
-def upload(target: Array, source: np.ndarray, stream: Any) -> None:
+def upload(target: cupy.ndarray, source: np.ndarray, stream: Any) -> None:
     """Fill a C-contiguous array. The source may be changed as soon as this returns."""
     content = np.ascontiguousarray(source, target.dtype).reshape(-1).view(np.uint8)
     with cupy.cuda.Device(target.device.id):

@@ -1,1 +1,1 @@
-"""An engine supplies the pipeline's stages: `native` from this package, `library` from cuML or scikit-learn."""
+"""An engine computes the pipeline's stages: `native` with this package, `library` with cuML or scikit-learn."""

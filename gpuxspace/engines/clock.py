@@ -17,12 +17,12 @@ class Stage:
 
 
 class Clock:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, *, quiet: bool = False) -> None:
         self.device = device
         self.seconds: dict[str, float] = {}
         self.ran_by: dict[str, str] = {}
         self.approximations: dict[str, str] = {}
-        self.quiet = False
+        self.quiet = quiet
         self._depth = 0
 
     @contextmanager
@@ -41,7 +41,8 @@ class Clock:
             self._depth = 0
         elapsed = time.perf_counter() - start
         self.seconds[name] = self.seconds.get(name, 0.0) + elapsed
-        self.ran_by[name] = " + ".join(dict.fromkeys([*self.ran_by.get(name, stage.by).split(" + "), stage.by]))
+        everyone = f"{self.ran_by.get(name, stage.by)} + {stage.by}".split(" + ")
+        self.ran_by[name] = " + ".join(dict.fromkeys(everyone))
         log.info("%s: %.2f s", name, elapsed)
 
     def approximate(self, stage: str, how: str) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 from gpuxspace.cohort.arrays import as_pandas
 from gpuxspace.errors import InputError
 from gpuxspace.io import frames, objects, sheets, stores, tenx, workbooks
-from gpuxspace.io.layout import open_text
+from gpuxspace.io.opening import open_text
 from gpuxspace.io.paths import existing, is_workbook, is_zarr, worksheet_of
 from gpuxspace.io.sheets import Sheet
 from gpuxspace.io.table import Table
@@ -38,7 +38,6 @@ _UNREAD = {
     "an XML or HTML file": ".xml .html .htm",
     "a document": ".pdf .doc .docx",
     "an archive": ".zip .tar .tgz .7z .rar",
-    "Zstandard-compressed": ".zst",
     "a raw instrument file": ".cel .idat .fcs .rcc .mzml",
     "a file of reads or variants": ".bam .sam .cram .fastq .fq .vcf .bcf",
     "a SOFT file": ".soft",

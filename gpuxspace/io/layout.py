@@ -1,17 +1,12 @@
-"""Open a text file, and work out from its first lines where the table is and how it is written."""
+"""Work out from a text file's first lines where the table is and how it is written."""
 
-import bz2
 import csv
-import gzip
-import io
-import lzma
 import re
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
 from gpuxspace.cohort.headings import are_siblings, id_rank, is_nameless
 from gpuxspace.cohort.numbers import NUMBER
@@ -20,7 +15,6 @@ from gpuxspace.errors import InputError
 MAX_LINE = 64 << 20
 MAX_PREAMBLE = 10_000  # lines above the header
 
-_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 _DELIMITERS = "\t;,| "  # in order of preference: a decimal comma must lose to the semicolon
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2 << 20
 _MAX_LINES_IN_A_CELL = 1000
@@ -35,24 +29,6 @@ class Layout(NamedTuple):
     names: list[str]  # one for each field of a data row
     first_row: int  # how many lines come before the data
     rows: list[list[str]]  # the first data lines
-
-
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """The file's lines, whatever its line ends, with a clear error for anything that stops them being read."""
-    try:
-        with path.open("rb") as file:
-            opener = _OPENERS.get(file.peek(3)[:3], lambda plain: plain)
-            with io.TextIOWrapper(opener(file), "utf-8-sig") as stream:
-                yield stream
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: CSV UTF-8)") from error
-    except MemoryError as error:
-        raise InputError(f"{path} is too large for the memory that is free") from error
-    except EOFError as error:
-        raise InputError(f"{path} is truncated: its compressed data end early; download it again") from error
-    except (OSError, zlib.error, lzma.LZMAError, csv.Error) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
 def read_line(stream: TextIO, path: Path) -> str:

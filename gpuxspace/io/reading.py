@@ -1,19 +1,21 @@
 """`read`: any supported file or object as a Cohort."""
 
 import itertools
+import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from gpuxspace.choices import SamplesIn
 from gpuxspace.cohort.model import Cohort, find_name
 from gpuxspace.device.devices import select
 from gpuxspace.errors import InputError, listing, require_choice
 from gpuxspace.io.assembly import assemble
 from gpuxspace.io.formats import Options, sheet_readers, table_readers
-from gpuxspace.io.orientation import AXES, Hints
+from gpuxspace.io.orientation import Hints
 from gpuxspace.io.paths import source_file
 from gpuxspace.io.table import Axis
 
@@ -24,7 +26,7 @@ def read(
     matrix: Any,
     samples: Any = None,
     *,
-    samples_in: str | None = None,
+    samples_in: SamplesIn | None = None,
     layer: str | None = None,
     label: str | None = None,
     threads: int | None = None,
@@ -38,6 +40,15 @@ def read(
         layer: The AnnData layer to read in place of `X`.
         label: The name of the label's column, which can settle the orientation or the worksheet.
         threads: How many threads parse text; all cores by default.
+
+    Returns:
+        The values as samples × features, with their names and the sheet's row for each sample.
+
+    Example:
+        >>> matrix = pd.DataFrame({"TP53": [1.5, 2.0], "EGFR": [0.1, 0.4]}, index=["a", "b"])
+        >>> sheet = pd.DataFrame({"sample_id": ["b", "a"], "status": ["tumour", "normal"]})
+        >>> gx.read(matrix, sheet).samples["status"].tolist()
+        ['normal', 'tumour']
     """
     if samples_in is None and samples is None and not isinstance(matrix, str | Path):
         samples_in = "rows"
@@ -46,7 +57,12 @@ def read(
 
 
 def read_new_samples(
-    matrix: Any, samples: Any, features: np.ndarray, samples_in: str | None, layer: str | None, threads: int | None
+    matrix: Any,
+    samples: Any,
+    features: np.ndarray,
+    samples_in: SamplesIn | None,
+    layer: str | None,
+    threads: int | None,
 ) -> Cohort:
     """Read samples for a model. Its `features` settle the orientation, and name the columns of a bare array."""
     if isinstance(matrix, pd.Series):
@@ -57,10 +73,10 @@ def read_new_samples(
     return _read(matrix, samples, hints, Options(layer, select("cpu", threads).threads, spool=True))
 
 
-def _axis(samples_in: str | None) -> Axis | None:
+def _axis(samples_in: SamplesIn | None) -> Axis | None:
     if samples_in is not None:
-        require_choice("samples_in", samples_in, AXES)
-    return cast(Axis | None, samples_in)
+        require_choice("samples_in", samples_in, SamplesIn)
+    return samples_in
 
 
 class _Reading(NamedTuple):
@@ -96,7 +112,7 @@ def _among_worksheets(matrix: Any, samples: Any, hints: Hints, options: Options,
             continue
         headings = [*cohort.samples, *cohort.feature_names] if sheet is None or not pair[1] else sheet.frame.columns
         labelled = len(pairs) == 1 or hints.label is None or find_name(hints.label, headings) is not None
-        readings.append(_Reading(pair, cohort, labelled and np.prod(cohort.values.shape) >= _COVER_VALUES))
+        readings.append(_Reading(pair, cohort, labelled and math.prod(cohort.values.shape) >= _COVER_VALUES))
         if readings[-1].fits and pair == pairs[0] and not one_file:
             break
     best = [reading for reading in readings if reading.fits] or readings

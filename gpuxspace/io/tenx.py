@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpuxspace.cohort.arrays import as_matrix
 from gpuxspace.errors import InputError, listing
-from gpuxspace.io.layout import open_text
+from gpuxspace.io.opening import open_text
 from gpuxspace.io.table import Table, labels
 
 _GENES = "Gene Expression"

@@ -14,7 +14,8 @@ from gpuxspace.cohort.numbers import MISSING_CELLS, NUMBER, WHOLE, cmap_nulls, d
 from gpuxspace.errors import InputError
 from gpuxspace.io import geo
 from gpuxspace.io.keys import is_candidate, may_be_ids
-from gpuxspace.io.layout import Layout, find_layout, open_text, read_head, read_line
+from gpuxspace.io.layout import Layout, find_layout, read_head, read_line
+from gpuxspace.io.opening import open_text
 from gpuxspace.io.parsing import Columns, parse_body
 from gpuxspace.io.table import FOOTER, GENE_ANNOTATION, Table
 
@@ -26,9 +27,13 @@ _FOOTER_LINE = re.compile(rf'^"?({FOOTER.pattern})"?[\t;,].*', re.IGNORECASE | r
 
 
 def read_text(
-    file: Path, threads: int, *, spool: bool = False, sheet_headings: Collection[str] | None = None,
+    file: Path,
+    threads: int,
+    *,
+    spool: bool = False,
+    sheet_headings: Collection[str] | None = None,
     name: Path | None = None,
-) -> Table:  # fmt: skip
+) -> Table:
     """With `spool`, the numbers go to an unnamed temporary file, and come back as a memory map.
 
     `name` is what messages call the file, if it is a copy.

@@ -10,7 +10,8 @@ from gpuxspace.device.devices import Device, slices
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError
 from gpuxspace.trees.ensemble import LARGEST, LEAF, Ensemble, Nodes
-from gpuxspace.trees.treeshap import Shap, tree_shap
+from gpuxspace.trees.explanations import Explanations
+from gpuxspace.trees.treeshap import tree_shap
 
 _NO_PARENT = 2**31 - 1
 _VALUES_AT_ONCE = 1 << 25  # `pred_contribs` returns a dense block on the host.
@@ -108,21 +109,21 @@ def gpu_depth_fault(ensemble: Ensemble, version: str) -> str | None:
     return None if fits else f"on a GPU, xgboost {version} stops at {limit}, and the trees reach depth {depth}"
 
 
-def library_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
-    """xgboost's TreeSHAP. Where that fails on a GPU, the native kernel gives the same values, and no model is lost."""
+def library_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> tuple[Explanations, str]:
+    """xgboost's TreeSHAP. Where that fails on a GPU, the native kernel gives the same values, with the reason."""
     import xgboost
 
     if device.name == "cpu":
-        return pred_contribs(device, ensemble, values, rows)
+        return pred_contribs(device, ensemble, values, rows), ""
     if not (fault := gpu_depth_fault(ensemble, xgboost.__version__)):
         try:
-            return pred_contribs(device, ensemble, values, rows)
+            return pred_contribs(device, ensemble, values, rows), ""
         except xgboost.core.XGBoostError as error:
             fault = f"xgboost failed: {str(error).splitlines()[0]}"
-    return tree_shap(device, ensemble, values, rows)._replace(instead=fault)
+    return tree_shap(device, ensemble, values, rows), fault
 
 
-def pred_contribs(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
+def pred_contribs(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Explanations:
     """The same result as `tree_shap`, from xgboost."""
     import xgboost
 
@@ -135,4 +136,4 @@ def pred_contribs(device: Device, ensemble: Ensemble, values: Array, rows: np.nd
         inputs = values[device.put(rows[block])[:, None], device.put(given)]
         contributions = booster.predict(xgboost.DMatrix(inputs, nthread=device.threads), pred_contribs=True)
         out[block] = device.put(contributions[:, : len(columns)])
-    return Shap(out, columns, float(contributions[0, -1]))
+    return Explanations(out, columns, float(contributions[0, -1]))

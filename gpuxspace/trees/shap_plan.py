@@ -96,9 +96,16 @@ class _Path(NamedTuple):
 
 @host_kernel
 def _walk(
-    team: Team, nodes: Nodes, starts: Array, path: _Path, ints: Array, floats: Array, covers: Array, shapes: Array,
+    team: Team,
+    nodes: Nodes,
+    starts: Array,
+    path: _Path,
+    ints: Array,
+    floats: Array,
+    covers: Array,
+    shapes: Array,
     means: Array,
-) -> None:  # fmt: skip
+) -> None:
     edges, shares, latest = path.edges[team.number], path.covers[team.number], path.latest[team.number]
     for tree in jobs(team, len(means)):
         root = starts[tree]

@@ -9,6 +9,7 @@ from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import accumulate, fused, load, prefetch, splat, store, where
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, sync, uint64
 from gpuxspace.trees.ensemble import Ensemble
+from gpuxspace.trees.explanations import Explanations
 from gpuxspace.trees.shap_groups import SLOT, TREE, Groups, group_trees
 from gpuxspace.trees.shap_plan import (
     COLUMN,
@@ -34,13 +35,6 @@ _NEGLIGIBLE = float32(1e-20)  # Products stop shrinking here: subnormal numbers 
 _COLUMNS_AT_ONCE, _COLUMNS_ADDED = 128, 16
 
 
-class Shap(NamedTuple):
-    values: Array  # (rows, used features) float32
-    columns: np.ndarray  # the used features, ascending
-    base_value: float
-    instead: str = ""  # why the native kernel ran, if xgboost was asked for
-
-
 class _Workspace(NamedTuple):
     """Within a row, the lane is the last axis."""
 
@@ -49,7 +43,7 @@ class _Workspace(NamedTuple):
     stack: Array  # for each team, [depth]: whether the row is on the path for that feature, then [point][product, sum]
 
 
-def tree_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Shap:
+def tree_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Explanations:
     """Explain some rows of a float32 matrix on the device. The result stays there."""
     columns = ensemble.used_features()
     narrow = ensemble.restricted_to(columns)
@@ -62,7 +56,7 @@ def tree_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarra
         base_value += planned.expected
         if out.size:
             _run_plan(device, planned, groups, matrix, chosen, out, trees.start > 0)
-    return Shap(out, columns, base_value)
+    return Explanations(out, columns, base_value)
 
 
 def scratch_needed(device: Device, n_rows: int, n_features: int, n_trees: int, n_nodes: int) -> int:
@@ -109,9 +103,17 @@ def _run_plan(
 
 @kernel(gpu_threads=ROWS)
 def _explain(
-    team: Team, plan: Plan, bounds: Array, features: Array, matrix: Strided, rows: Array, work: _Workspace, level: int,
-    out: Array, add: bool,
-) -> None:  # fmt: skip
+    team: Team,
+    plan: Plan,
+    bounds: Array,
+    features: Array,
+    matrix: Strided,
+    rows: Array,
+    work: _Workspace,
+    level: int,
+    out: Array,
+    add: bool,
+) -> None:
     """With one group, this fills `out`. With several, each tile needs a row of `work`, and its credit stays there."""
     n_groups = len(bounds) - 1
     place, group = team.number // n_groups, team.number % n_groups

@@ -6,6 +6,7 @@ installed. The arrays are CuPy's under an emulator, and NumPy's without one.
 
 import inspect
 import sys
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from types import SimpleNamespace
@@ -18,8 +19,8 @@ from sklearn.ensemble import RandomForestClassifier
 import gpuxspace as gx
 from gpuxspace.device import devices
 from gpuxspace.device.devices import Device, Gpu, on_gpu, select, to_host
+from gpuxspace.embed import tsne
 from gpuxspace.engines import library
-from gpuxspace.geometry import tsne
 from gpuxspace.trees import contribs
 from gpuxspace.trees.ensemble import LEAF, Ensemble, Nodes
 from gpuxspace.trees.importing import to_ensemble
@@ -111,7 +112,7 @@ def rapids(some_gpu, monkeypatch):
 
     def on_host(device, ensemble, values, rows):
         shap = pred_contribs(device.host, ensemble, *from_device(values), rows)
-        return shap._replace(values=device.put(shap.values))
+        return replace(shap, values=device.put(shap.values))
 
     monkeypatch.setattr(library, "import_module", AnsweredModule)
     monkeypatch.setattr(contribs, "_gpu_fault", lambda ordinal: None)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import gpuxspace as gx
+from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Gpu, select
-from gpuxspace.geometry import tsne
-from gpuxspace.subtypes import budget, refits
-from gpuxspace.subtypes.sample import Sample
-from gpuxspace.subtypes.settings import Settings
+from gpuxspace.embed import tsne
+from gpuxspace.options import Settings
+from gpuxspace.pipeline import memory as budget
 from tests.cohorts import Store, planted
 
 pytestmark = pytest.mark.cuda
@@ -48,14 +48,14 @@ def test_a_store_is_read_on_every_thread_while_earlier_blocks_go_up(cupy, monkey
     store, upload = Store(values, 10), uploading.upload
     store.on_read = lambda: (events.append("read"), together.wait())
     monkeypatch.setattr(uploading, "upload", lambda *arguments: (events.append("upload"), upload(*arguments)))
-    np.testing.assert_array_equal(Rows(store, np.arange(120)).values(select("cuda", 3)).get(), values)
+    np.testing.assert_array_equal(Rows.of_array(store).values(select("cuda", 3)).get(), values)
     assert "upload" in events[:4]
     assert events.count("upload") == 12
 
 
-def test_the_matrix_goes_up_once_for_the_fit_the_refits_and_the_pictures(cupy, monkeypatch):
-    monkeypatch.setattr(refits, "MAX_ROWS", 40)
-    monkeypatch.setattr(refits, "ROUNDS", 1)
+def test_the_matrix_goes_up_once_for_the_fit_the_refits_and_the_pictures(cupy, tune, monkeypatch):
+    tune(size={"max_refitted_samples": 40})
+    tune(stability={"rounds": 1})
     monkeypatch.setattr(tsne, "_PHASES", ((2, 1.0),))
     values, is_case, _ = planted(100, 24, effect=4.0)
     store = Store(values, 10)
@@ -90,7 +90,7 @@ def test_the_estimate_covers_the_most_that_a_run_holds(cupy, recipe, monkeypatch
         gx.discover(values, is_case, device="cuda", **options)
     finally:
         cupy.cuda.set_allocator(before)
-    sample, settings = Sample(Rows.ready(values), is_case), Settings.checked(**options)
+    sample, settings = CaseControl(Rows.ready(values), is_case), Settings(**options)
     assert max(peaks) <= budget.memory_needed(select("cuda"), sample, settings)
 
 

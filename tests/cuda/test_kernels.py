@@ -5,11 +5,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from gpuxspace.api import stages as functions
 from gpuxspace.device.devices import Device, Gpu, select
 from gpuxspace.device.kernels import WARP, kernel
 from gpuxspace.device.team import jobs, spread
-from gpuxspace.geometry import tsne
-from gpuxspace.stages import functions
+from gpuxspace.embed import tsne
 from gpuxspace.trees.binning import bin_features
 from gpuxspace.trees.forest import Growth, grow_forest
 from gpuxspace.trees.treeshap import tree_shap

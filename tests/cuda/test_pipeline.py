@@ -8,8 +8,7 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 import gpuxspace as gx
 from gpuxspace.device.devices import on_gpu, select
-from gpuxspace.geometry import isomap, repulsion, tsne
-from gpuxspace.subtypes import blend, paper
+from gpuxspace.embed import isomap, repulsion, tsne
 from gpuxspace.trees import contribs
 from tests.cohorts import planted
 
@@ -17,7 +16,7 @@ pytestmark = pytest.mark.cuda
 
 
 def assert_same_forest(found, expected):
-    for ours, theirs in zip(*(run._findings.model.encoder.ensemble.nodes for run in (found, expected)), strict=True):
+    for ours, theirs in zip(*(run._results.model.encoder.ensemble.nodes for run in (found, expected)), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
@@ -71,9 +70,8 @@ def test_counts_from_the_host_and_new_patients(cupy):
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_a_cohort_streams_through_the_card(cupy, recipe, monkeypatch):
-    monkeypatch.setattr(blend, "MAX_ROWS", 300)
-    monkeypatch.setattr(paper, "MAX_EXACT_CASES", 100)
+def test_a_cohort_streams_through_the_card(cupy, recipe, tune):
+    tune(size={"max_fitted_samples": 300, "max_linked_cases": 100})
     values, is_case, truth = planted(900, 40)
     found = gx.discover(values, is_case, k=3, recipe=recipe, null_draws=0, trees=30, device="cuda")
     assert found.summary["approximations"]

@@ -11,16 +11,17 @@ from unittest import mock
 import numpy as np
 
 import gpuxspace
+from gpuxspace.cluster.linkage import linkage
 from gpuxspace.cohort.moments import Scaler, class_moments
 from gpuxspace.device.devices import Device, Gpu, select, to_host
 from gpuxspace.device.kernels import Kernel
 from gpuxspace.device.probe import exercise
-from gpuxspace.geometry import repulsion, tsne
-from gpuxspace.geometry.isomap import isomap
-from gpuxspace.geometry.linkage import linkage
-from gpuxspace.geometry.neighbours import nearest_neighbours
-from gpuxspace.geometry.space import Space
-from gpuxspace.subtypes.null import Population
+from gpuxspace.embed import repulsion, tsne
+from gpuxspace.embed.isomap import isomap
+from gpuxspace.inference.null import GaussianCopula
+from gpuxspace.linalg.neighbours import nearest_neighbours
+from gpuxspace.linalg.space import Space
+from gpuxspace.parameters import DEFAULTS
 from gpuxspace.trees.binning import Bins, bin_features
 from gpuxspace.trees.forest import Growth, grow_forest
 from gpuxspace.trees.treeshap import tree_shap
@@ -79,14 +80,14 @@ def treeshap(device):
 
 def ward(device):
     lattice = np.array([[0, 0], [0, 1], [1, 0], [0, 1], [5, 5]], np.float64)  # with a tie, and a duplicate
-    with mock.patch("gpuxspace.geometry.linkage.FEW_POINTS", 2):
+    with mock.patch("gpuxspace.cluster.linkage.FEW_POINTS", 2):
         return [linkage(device, device.put(each)) for each in (points(5, 100), lattice)]
 
 
 def chain(device):
     space = Space(device, device.put(points(5, 4)))
     trees = [linkage(device, space, "complete"), linkage(device, space, "ward", device.put(np.arange(1.0, 6)))]
-    with mock.patch("gpuxspace.geometry.linkage.FEW_POINTS", 0):
+    with mock.patch("gpuxspace.cluster.linkage.FEW_POINTS", 0):
         return [*trees, linkage(device, space, "average")]
 
 
@@ -110,8 +111,9 @@ def statistics(device):
     values, is_case = cohort(12, 5)
     moments = class_moments(device, device.put(values), is_case)
     scores = Scaler.of(moments).apply(device, device.put(values), np.arange(6), 1.5)
-    population, drawn = Population.of(device, device.put(values[:, :3]), None), device.xp.empty((12, 3), np.float32)
-    population.draw(device, np.random.default_rng(0), drawn, np.arange(12))
+    population = GaussianCopula.of(device, device.put(values[:, :3]), None, DEFAULTS.null)
+    drawn = device.xp.empty((12, 3), np.float32)
+    population.draw(device, np.random.default_rng(0), drawn, np.arange(12), DEFAULTS.null)
     return [*moments, scores, population.scores, drawn]
 
 

@@ -1,0 +1,1 @@
+"""Linkages, k-means, the Gaussian mixture and cluster indices."""

@@ -1,0 +1,71 @@
+"""A Gaussian mixture in a few dozen coordinates, on the host. It sets the borders between clusters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxspace.device.devices import Device, slices
+from gpuxspace.parameters import ClusteringParameters
+
+VALUES_AT_ONCE = 1 << 20
+
+
+class Mixture(NamedTuple):
+    means: np.ndarray  # (k, d)
+    whitening: np.ndarray  # (k, d, d)
+    log_weights: np.ndarray  # (k,) with each cluster's normalising constant
+
+    def responsibilities(self, points: np.ndarray) -> np.ndarray:
+        """(k, n)"""
+        log_density = np.empty((len(self.means), len(points)))
+        for some in _few_at_a_time(len(self.means), points):
+            whitened = (points - self.means[some, None]) @ self.whitening[some]
+            log_density[some] = self.log_weights[some, None] - 0.5 * np.einsum("knd,knd->kn", whitened, whitened)
+        density = np.exp(log_density - log_density.max(axis=0))
+        return density / density.sum(axis=0)
+
+    def classify(self, device: Device, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's cluster, and that cluster's probability."""
+        blocks = device.host.map(lambda rows: self.responsibilities(points[rows]), slices(len(points), 4096))
+        shares = np.concatenate(blocks, axis=1)
+        return shares.argmax(axis=0), shares.max(axis=0)
+
+    def renumbered(self, new_label: np.ndarray) -> "Mixture":
+        return Mixture(*(part[np.argsort(new_label)] for part in self))
+
+
+def _few_at_a_time(k: int, points: np.ndarray) -> list[slice]:
+    """Slices of the clusters. Each cluster needs a copy of the points."""
+    return slices(k, max(1, VALUES_AT_ONCE // max(points.size, points.shape[1] ** 2)))
+
+
+def fit_mixture(points: np.ndarray, labels: np.ndarray, k: int, tuning: ClusteringParameters) -> tuple[Mixture, bool]:
+    """Expectation-maximisation from given labels, and whether it converged."""
+    shares = (labels == np.arange(k)[:, None]).astype(np.float64)
+    for _ in range(tuning.mixture_steps):
+        mixture = gaussians(points, shares, tuning.ridge)
+        before = shares
+        shares = mixture.responsibilities(points)
+        if np.abs(shares - before).max() < tuning.mixture_tolerance:
+            return mixture, True
+    return mixture, False
+
+
+def gaussians(points: np.ndarray, shares: np.ndarray, ridge_share: float) -> Mixture:
+    """For (k, n) memberships. Covariances are drawn towards the pooled one, so that a small cluster has a sane one."""
+    (n, dimensions), k = points.shape, len(shares)
+    sizes = shares.sum(axis=1) + 1e-9
+    means = shares @ points / sizes[:, None]
+    log_weights = np.log(sizes)
+    matrices = np.empty((k, dimensions, dimensions))  # first the scatters, and then in their place the whitenings
+    for some in _few_at_a_time(k, points):
+        offsets = points - means[some, None]
+        matrices[some] = (offsets * shares[some, :, None]).transpose(0, 2, 1) @ offsets
+    pooled = matrices.sum(axis=0) / n
+    ridge = (ridge_share * np.trace(pooled) / dimensions + 1e-9) * np.eye(dimensions)
+    for some in _few_at_a_time(k, points):
+        covariances = (matrices[some] + dimensions * pooled) / (sizes[some] + dimensions)[:, None, None] + ridge
+        factors = np.linalg.cholesky(covariances)
+        log_weights[some] -= np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        matrices[some] = np.linalg.inv(factors).transpose(0, 2, 1)
+    return Mixture(means, matrices, log_weights)

@@ -1,0 +1,1 @@
+"""What the subtypes are like: markers, gene sets, covariates and survival."""

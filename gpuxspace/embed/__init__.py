@@ -1,0 +1,1 @@
+"""t-SNE and Isomap."""

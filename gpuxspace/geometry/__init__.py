@@ -1,1 +1,0 @@
-"""Inner products, neighbours, hierarchical clustering, embeddings and cluster indices."""

@@ -1,0 +1,1 @@
+"""Whether subtypes are real and stable, and the verdict."""

@@ -1,0 +1,1 @@
+"""Products, eigenvectors, principal components, distances and neighbours."""

@@ -1,0 +1,1 @@
+"""Sharing work among threads or Dask workers."""

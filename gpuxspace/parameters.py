@@ -1,0 +1,149 @@
+"""The numbers that tune the recipes and the verdict, each with its reason. Every run saves them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SizeParameters:
+    """Past these sizes a stage changes method, so that time and memory stay linear in the cohort."""
+
+    # A recipe is fitted on a subsample, and applied to the rest. More samples barely move a few dozen axes.
+    max_fitted_samples: int = 20_000
+    max_fitted_values: int = 2**30  # 4 GiB of float32, held on the device
+    min_fitted_samples: int = 2000  # however wide the matrix is, or rare subtypes would vanish
+
+    max_clustered_cases: int = 5000  # The neighbour search before k-means is quadratic.
+
+    # The paper's linkage is quadratic, so it runs on micro-clusters past these.
+    max_linked_cases: int = 50_000
+    max_linked_values: int = 2**30
+    micro_clusters: int = 8192  # few enough to link in about a second
+
+    # The recipe is refitted dozens of times, so refits get a smaller subsample.
+    max_refitted_samples: int = 2000
+    max_refitted_values: int = 10**8
+    min_refitted_samples: int = 1000
+    refitted_samples_per_subtype: int = 6  # With half of them cases, each subtype still gets three.
+
+
+@dataclass(frozen=True)
+class ForestParameters:
+    min_leaf: int = 3  # bootstrap draws; in the default recipe, no leaf then explains one noisy sample
+    max_leaves: int = 1000  # Leaves grow larger to keep within this, or TreeSHAP would be quadratic in the samples.
+    min_held_out_trees: int = 3  # With fewer for a sample, the AUROC comes from a second forest.
+    second_forest_trees: int = 100  # About 37 then score each sample.
+    second_forest_leaves: int = 5000  # It is never explained, so its trees may be larger.
+
+
+@dataclass(frozen=True)
+class BoostingParameters:
+    learning_rate: float = 0.1  # Small steps let several markers of a subtype share the credit.
+    max_depth: int = 6  # xgboost's own default
+    bins: int = 64  # Histograms are most of the cost.
+    subsample: float = 0.8  # so that trees differ
+    max_features: int = 2048  # xgboost builds a histogram of every feature at every node, so a forest screens them.
+    screening_trees: int = 300  # enough to try each feature several times near a root
+
+
+@dataclass(frozen=True)
+class ViewParameters:
+    components: int = 12  # in each view; further ones add mostly noise
+    spare_components: int = 4  # beyond the largest k, since k clusters need k - 1 and noise takes some
+    max_score: float = 5.0  # standard deviations; one wild value cannot then make an axis of its own
+    paper_components: int = 26  # They only serve `assign`. With the eigensolver's 6 spare ones, they fill 32 lanes.
+    micro_cluster_components: int = 58  # These are clustered, so more are kept: 64 lanes.
+
+
+@dataclass(frozen=True)
+class BackgroundParameters:
+    """How the controls' principal axes are damped."""
+
+    damped_axes: int = 20  # enough for the usual tissues, sites and batches
+    damped_standardised_axes: int = 40  # Standardising spreads those factors over more axes.
+    max_damped_axes: int = 56  # It bounds the cost where a cliff comes late.
+    controls_per_axis: int = 4  # With fewer, an axis is mostly the controls' noise.
+    cliff: float = 1.25  # times the next axis's variance; noise declines more gently
+    strong_axis: float = 4.0  # times the last damped axis's variance; its pattern is refitted on every sample
+    half_weight_t: float = 3.0  # the case-control t at which a feature has half weight; noise seldom reaches it
+
+
+@dataclass(frozen=True)
+class ClusteringParameters:
+    neighbours: int = 7  # few enough to lie within a small subtype
+    cases_per_neighbour: int = 12  # In a small cohort, 7 would reach across subtypes.
+    smoothing_steps: int = 4  # More would join subtypes that touch.
+    k_means_starts: int = 10  # One start often splits a large subtype and joins two small ones.
+    k_means_steps: int = 50
+    k_means_tolerance: float = 1e-6  # the centres' squared movement; the points have unit length
+    mixture_steps: int = 10  # It only refines borders. Left to run, it drifts from the clusters that k-means found.
+    mixture_tolerance: float = 0.05  # the most that any case's probability may still move
+    ridge: float = 0.2  # of the mean variance within clusters; few cases cannot fill a covariance matrix
+    cases_per_subtype: int = 3  # A range of k is cut so that subtypes can have this many.
+
+
+@dataclass(frozen=True)
+class NullParameters:
+    rotated_together: int = 512  # cases; so many mix as well as all would, at a cost that is linear in the cases
+    restored_factors: int = 20  # the shared factors whose strength is restored after ties; later ones are noise
+    max_shared_variance: float = 0.98  # Each feature keeps some noise of its own.
+    min_score_variance: float = 0.05  # A feature that is nearly all ties says too little to be corrected fully.
+    untied_variance: float = 0.99  # Above this mean variance of the normal scores, ties hide nothing.
+
+
+@dataclass(frozen=True)
+class StabilityParameters:
+    folds: int = 5  # A refit leaves out one, and so keeps 80%, as consensus clustering usually does.
+    rounds: int = 4  # Each case is then in 16 refits.
+
+
+@dataclass(frozen=True)
+class GradientParameters:
+    """When the cases differ in severity, and not in kind."""
+
+    coherence: float = 2.0  # Severity must vary this many times as coherently in cases as in controls.
+    winsorised_share: float = 0.05  # at each end, so that a couple of outliers are not a gradient
+    winsorised_variance: float = 0.83  # what that leaves of a standard normal's variance
+    on_the_line: float = 0.75  # of the variance between clusters; with less, they differ in kind too
+    gap_windows: int = 6  # A window reaches this fraction of the way between two clusters, so that three do not meet.
+    gap_min_cases: int = 8  # at each cluster's centre; a dip among fewer is chance
+    gap_depth: float = 3.0  # A gap has this many times fewer cases than either centre.
+
+
+@dataclass(frozen=True)
+class SharedGroupParameters:
+    """When the controls fall into the cases' clusters too, as they would by tissue or site."""
+
+    same_place: float = 0.3  # standard deviations between cases and controls; more, and the axes bear on the disease
+    place_margin: float = 3.0  # times the squared shift that chance gives
+    matched_cases: float = 0.6  # the share whose clusters must each draw some controls
+    parted_variance: float = 0.05  # A strong factor is always a little unbalanced between clusters.
+    parted_margin: float = 4.0  # times what chance gives
+    same_direction: float = 0.75  # a cosine; below it, the controls' groups differ in other features
+    same_size: float = 0.9  # of the clusters' differences; below it, the disease adds to them
+
+
+@dataclass(frozen=True)
+class VerdictParameters:
+    level: float = 0.025  # half the usual 5%, because the null is itself estimated from the cases
+    loosest_level: float = 0.05  # If the p-value cannot reach this, there is no test.
+    k_margin: float = 2.0  # null standard deviations; a smaller k that is so near the best is as good
+    auroc_level: float = 0.01  # strict, since explanations of a model without skill mean nothing
+    covariate_share: float = 0.5  # A covariate that explains most of the grouping is the grouping.
+
+
+@dataclass(frozen=True)
+class Parameters:
+    size: SizeParameters = SizeParameters()
+    forest: ForestParameters = ForestParameters()
+    boosting: BoostingParameters = BoostingParameters()
+    views: ViewParameters = ViewParameters()
+    background: BackgroundParameters = BackgroundParameters()
+    clustering: ClusteringParameters = ClusteringParameters()
+    null: NullParameters = NullParameters()
+    stability: StabilityParameters = StabilityParameters()
+    gradient: GradientParameters = GradientParameters()
+    shared_groups: SharedGroupParameters = SharedGroupParameters()
+    verdict: VerdictParameters = VerdictParameters()
+
+
+DEFAULTS = Parameters()

@@ -1,0 +1,1 @@
+"""Whole analyses, step by step: discovery, assignment and the paper's evaluation."""

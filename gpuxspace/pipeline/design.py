@@ -1,0 +1,156 @@
+"""From a cohort and the user's choices to cases and controls, with every check that can be made before computing."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.choices import Transform
+from gpuxspace.cohort.adjustment import Adjustment, Term, as_keys, design_matrix, term_for
+from gpuxspace.cohort.alignment import in_cohort_order
+from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.cohort.labels import Diagnosis, diagnose
+from gpuxspace.cohort.model import Cohort, find_name
+from gpuxspace.cohort.regression import covariate_effects
+from gpuxspace.cohort.rows import Rows
+from gpuxspace.describe.gene_sets import read_gene_sets
+from gpuxspace.describe.survival import Outcomes, read_outcomes
+from gpuxspace.device.devices import Device
+from gpuxspace.errors import InputError, listing
+from gpuxspace.options import Design
+
+log = logging.getLogger("gpuxspace")
+
+
+class LabelledCohort(NamedTuple):
+    """The samples that are a case or a control, and what else is known about them."""
+
+    samples: CaseControl
+    diagnosis: Diagnosis
+    sample_ids: np.ndarray
+    feature_names: np.ndarray
+    covariates: list[pd.Series]  # The adjusted ones are among them
+    terms: list[Term]
+    outcomes: Outcomes | None  # for the cases
+    gene_sets: dict[str, np.ndarray]  # each one's features
+    description: dict[str, Any]
+
+
+def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> LabelledCohort:
+    """Nothing is read yet but a few rows, to recognise counts."""
+    if design.label is None:
+        raise InputError("say who is a case: give labels, or the name of their column with --label")
+    named: list[str] = []
+
+    def column(given: Any, role: str) -> pd.Series:
+        if isinstance(given, str):
+            named.append(given)
+            return cohort.column(given).reset_index(drop=True)
+        series = in_cohort_order(cohort.sample_ids, cohort.ids_are, given, role, cohort.index)
+        if series.name in (*cohort.text_columns, *cohort.feature_names) and getattr(given, "name", None) is not None:
+            named.append(str(series.name))  # It was taken from the frame that holds the features.
+        return series
+
+    labels = column(design.label, "labels")
+    diagnosis = diagnose(labels, len(cohort.sample_ids), design.case, design.control)
+    kept, is_case = diagnosis.rows, diagnosis.is_case
+    adjusted = [column(given, "adjust").iloc[kept] for given in _several(design.adjust)]
+    covariates = [column(given, "covariate").iloc[kept] for given in _several(design.covariate)]
+    covariates += [each for each in adjusted if each.name not in [other.name for other in covariates]]
+    groups = None if design.group is None else _group_codes(column(design.group, "group").iloc[kept], is_case)
+    outcomes = None
+    if design.survival is not None:
+        time, event = (column(given, "survival") for given in _pair(design.survival))
+        patients = None if groups is None else pd.Series(groups[is_case], cohort.sample_ids[kept[is_case]])
+        outcomes = read_outcomes(time, event, kept[is_case], patients)
+
+    announce_text_columns(cohort, named)
+    # A label or an outcome that is stored in the matrix must not be a feature too.
+    taken = {at for name in named if (at := find_name(name, cohort.feature_names)) is not None}
+    columns = np.delete(np.arange(len(cohort.feature_names)), sorted(taken)) if taken else None
+    if columns is not None and len(columns) == 0:
+        raise InputError("the matrix has no features besides the columns that were named as labels")
+    rows = Rows.of(cohort).subset(kept).with_transform(transform, columns)
+    terms = [term_for(each, is_case) for each in adjusted]
+    if terms:
+        rows = replace(rows, adjustment=Adjustment(design_matrix(terms, adjusted)))
+    description = {
+        "samples": len(cohort.sample_ids),
+        "features": rows.shape[1],
+        "cases": int(is_case.sum()),
+        "controls": int((~is_case).sum()),
+        "label": str(labels.name),
+        "case": diagnosis.case_names,
+        "control": diagnosis.control_names,
+        "left_out": diagnosis.left_out,
+        "transform": rows.transformation.name,
+        "recognised_as_counts": transform == "auto" and rows.transformation.name != "none",
+        "adjusted_for": [term.name for term in terms],
+        "groups": None if groups is None else int(groups.max() + 1),
+        "notes": [*cohort.notes, *(f"{cohort.feature_names[at]!r} is not used as a feature" for at in taken)],
+    }
+    names = cohort.feature_names if columns is None else cohort.feature_names[columns]
+    gene_sets = {} if design.gene_sets is None else read_gene_sets(design.gene_sets, names)
+    samples = CaseControl(rows, is_case, groups)
+    return LabelledCohort(
+        samples, diagnosis, cohort.sample_ids[kept], names, covariates, terms, outcomes, gene_sets, description
+    )
+
+
+def announce_text_columns(cohort: Cohort, named: Sequence[str]) -> None:
+    """One may be a measurement that the user expects to be a feature."""
+    used = {find_name(name, cohort.text_columns) for name in named}
+    if unused := [name for position, name in enumerate(cohort.text_columns) if position not in used]:
+        log.warning("The matrix's text columns are not features: %s. To use one, code it as numbers", listing(unused))
+
+
+def announce(cohort: LabelledCohort) -> None:
+    about = cohort.description
+    for note in about["notes"]:
+        log.info("%s", note[0].upper() + note[1:])
+    left_out = "".join(f"; {count:,} left out ({why})" for why, count in about["left_out"].items())
+    size = f"{about['cases']:,} cases and {about['controls']:,} controls × {about['features']:,} features"
+    log.info("%s%s", size, left_out)
+    if len(about["control"]) > 1:
+        log.info("The controls are %s; --control narrows this", listing(about["control"]))
+    if about["recognised_as_counts"]:
+        log.info("The values look like raw sequencing counts, so they become log-CPM; --transform overrides this")
+
+
+def with_adjustment(device: Device, samples: CaseControl) -> CaseControl:
+    """Fit the effects of the covariates that are to be regressed out."""
+    design = samples.rows.adjustment.design
+    if design is None:
+        return samples
+    n_patients = len(np.unique(samples.patients))
+    effects = covariate_effects(device, samples.rows, design, samples.is_case, n_patients)
+    return samples._replace(rows=replace(samples.rows, adjustment=Adjustment(design, effects)))
+
+
+def _several(given: Any) -> Sequence[Any]:
+    if given is None:
+        return []
+    if isinstance(given, pd.DataFrame | dict):
+        return [pd.Series(values, name=name) for name, values in given.items()]
+    is_list = isinstance(given, list | tuple) and all(isinstance(each, str) or np.ndim(each) for each in given)
+    return given if is_list else [given]
+
+
+def _pair(given: Any) -> Sequence[Any]:
+    parts = [part.strip() for part in given.split(",")] if isinstance(given, str) else _several(given)
+    if len(parts) != 2:
+        raise InputError(f"survival takes two columns, as TIME,EVENT, not {given!r}")
+    return parts
+
+
+def _group_codes(column: pd.Series, is_case: np.ndarray) -> np.ndarray:
+    """A sample without a group is a group of its own. Ids are compared as text: `07` is not `7`."""
+    codes = pd.factorize(column.astype(object).where(as_keys(column) != ""))[0]
+    codes[codes < 0] = codes.max() + 1 + np.arange((codes < 0).sum())
+    for kind, members in (("cases", is_case), ("controls", ~is_case)):
+        if len(np.unique(codes[members])) < min(3, members.sum()):
+            raise InputError(f"column {column.name!r} puts the {kind} in fewer than 3 groups; it should name patients")
+    return codes

@@ -1,0 +1,76 @@
+"""The memory that a run needs on its device, beyond the cohort as it is stored. Every figure is in bytes."""
+
+from gpuxspace.cluster.mixture import VALUES_AT_ONCE
+from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.device.devices import Device
+from gpuxspace.device.memory import require_host_memory, require_memory
+from gpuxspace.embed import isomap
+from gpuxspace.engines.runner import ENGINES
+from gpuxspace.inference.refits import samples_refitted
+from gpuxspace.linalg.space import GRAM_MAX_POINTS
+from gpuxspace.options import Settings
+from gpuxspace.pipeline.plotted import MAX_POINTS, PlottedCases
+from gpuxspace.recipes.default import VIEWS, components, min_leaf
+from gpuxspace.recipes.fitted import samples_fitted
+from gpuxspace.recipes.paper import is_exact
+from gpuxspace.trees import forest, treeshap
+
+_OVERHEAD = 150 << 20
+_COPIES_OF_A_BLOCK = 3  # the block, and what a sort or a product of it holds besides
+_WORK_PER_VALUE = 64  # the most that any pass over a block needs
+_RESULTS_PER_CASE = 600
+
+
+def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, evaluating: bool = False) -> int:
+    """An estimate: what stays throughout, the largest stage with its scratch, and the blocks at work."""
+    tuning, trees = settings.parameters, settings.n_trees
+    n, p = samples.rows.shape
+    paper = settings.recipe == "paper"
+    whole = evaluating or (paper and is_exact(samples, tuning.size))
+    fitted = n if whole else samples_fitted((n, p), tuning.size)
+    cases = len(samples.cases) * fitted // n
+    trained = n if paper else fitted
+    growth = forest.Growth(trees, min_leaf=1 if paper else min_leaf(fitted, tuning.forest))
+    nodes = trees * (1 + (trained // 10 if paper else min(trained // 20, tuning.forest.max_leaves)))
+
+    matrix = 0 if fitted == n and samples.rows.is_in_place(device) else 4 * fitted * p
+    streamed = 0 if fitted == n else 12 * p * samples.rows.blocks(device.values_streamed)[0].stop
+    bins = trained * p * ENGINES[settings.engine].training_bytes + 1024 * p
+    explanations = 4 * cases * min(p, nodes // 3 + 1)
+    explaining = explanations + treeshap.scratch_needed(device, cases, p, trees, nodes)
+    gram = 4 * min(cases, max(GRAM_MAX_POINTS, p)) ** 2
+    axes = components(settings) * (170 * min(p, 2 * cases) + 20 * p)
+    stages = {
+        "training": bins + 50 * nodes + forest.scratch_needed(device, trained, growth) + streamed,
+        "treeshap": explaining + streamed,
+        "views": 2 * explanations + gram if paper else explanations + 4 * fitted * p + max(axes, 2000 * p),
+        "embeddings": 7 * cases * p + gram + 4 * min(cases, isomap.MAX_EXACT) ** 2 if evaluating else 0,
+        "refits": explaining + 22 * samples_refitted((n, p), tuning.size) * p if settings.null_draws else 0,
+        "figures": explanations + 4 * min(cases, MAX_POINTS) * p if matrix else 0,
+    }
+    blocks = min(_COPIES_OF_A_BLOCK * device.block_bytes * device.blocks_at_once, _WORK_PER_VALUE * n * p + 2 * gram)
+    mixtures = _mixture_bytes(device, samples, settings) if device.name == "cpu" else 0
+    return _OVERHEAD + matrix + max(stages.values()) + blocks + _RESULTS_PER_CASE * len(samples.cases) + mixtures
+
+
+def _mixture_bytes(device: Device, samples: CaseControl, settings: Settings) -> int:
+    """On the host. Each k keeps a covariance for each cluster, and a fit holds two more sets while it runs."""
+    if settings.recipe == "paper":
+        return 0
+    dimensions = len(VIEWS) * components(settings)
+    n_cases, largest_k = len(samples.cases), max(settings.ks)
+    covariances = 8 * dimensions**2 * (sum(settings.ks) + 2 * largest_k)
+    point_values = dimensions * min(n_cases, settings.parameters.size.max_clustered_cases)
+    work = 40 * max(point_values, min(largest_k * point_values, VALUES_AT_ONCE))
+    fits_at_once = 1 + (device.blocks_at_once if settings.null_draws else 0)
+    return fits_at_once * (covariances + work) + 8 * dimensions * n_cases
+
+
+def require_room(device: Device, samples: CaseControl, settings: Settings, *, evaluating: bool = False) -> None:
+    PlottedCases.release_all()
+    n, p = samples.rows.shape
+    needed = memory_needed(device, samples, settings, evaluating=evaluating)
+    purpose = f"a run on {n:,} × {p:,} values" + ("" if evaluating else f" with k up to {max(settings.ks)}")
+    require_memory(needed, device.free_memory(), purpose, "GPU memory" if device.name == "cuda" else "memory")
+    if device.name == "cuda":
+        require_host_memory(_mixture_bytes(device, samples, settings), purpose)

@@ -1,0 +1,82 @@
+"""The numbers behind the report's figures of the cases."""
+
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.cohort.model import kept_apart
+from gpuxspace.cohort.moments import imputed
+from gpuxspace.cohort.rows import Rows
+from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.team import Array
+from gpuxspace.embed.shared import EmbeddingSpace
+from gpuxspace.engines.runner import Runner
+from gpuxspace.pipeline.assignment import SubtypeModel
+from gpuxspace.recipes.fitted import FittedRecipe
+from gpuxspace.recipes.paper import explanation_space
+
+MAX_POINTS = 3000
+
+_HEATMAP_CASES, _HEATMAP_FEATURES = 400, 48
+
+
+class PlottedCases:
+    """The cases that the figures show: a subsample of those that the recipe saw.
+
+    Their values wait on the device, so that the source is not read again. Only the latest run's do, so that results
+    which nobody draws cannot fill the memory; an earlier run reads its own again.
+    """
+
+    _waiting: ClassVar[WeakKeyDictionary["PlottedCases", Array]] = WeakKeyDictionary()
+
+    def __init__(self, device: Device, samples: CaseControl, fit: FittedRecipe, seed: int) -> None:
+        shown = np.flatnonzero(samples.is_case[fit.fitted_on])
+        count = min(len(shown), MAX_POINTS)
+        shown = shown[np.sort(np.random.default_rng(seed).choice(len(shown), count, replace=False))]
+        self.cases = np.searchsorted(samples.cases, fit.fitted_on[shown])
+        self.rows = samples.rows.subset(fit.fitted_on[shown])
+        if not samples.rows.is_in_place(device):
+            self._waiting[self] = Rows.ready(fit.values).subset(shown).values(device)
+
+    @classmethod
+    def release_all(cls) -> None:
+        cls._waiting.clear()
+
+    def take_values(self, device: Device) -> Array:
+        """A matrix that the caller may overwrite."""
+        held = self._waiting.pop(self, None)
+        return self.rows.values(device) if held is None else device.put(held)
+
+
+def figure_tables(
+    runner: Runner, model: SubtypeModel, plotted: PlottedCases, calls: pd.DataFrame, seed: int
+) -> dict[str, pd.DataFrame]:
+    """`spaces` has PCA and t-SNE of both spaces, and `heatmap` the explanations that most mark each subtype."""
+    device, engine = runner.device, runner.engine
+    calls = calls.iloc[plotted.cases][["sample_id", "subtype"]].reset_index(drop=True)
+    values = plotted.take_values(device)
+    explanations = runner.explain(model.encoder.ensemble, values)
+    spaces = {
+        "feature": EmbeddingSpace(device, imputed(device, values)),
+        "explanation": explanation_space(device, explanations),
+    }
+    embeddings = calls.copy()
+    for name, space in spaces.items():
+        for reduction, plane in {"tsne": engine.tsne(space, seed), "pca": engine.pca(space)}.items():
+            embeddings[[f"{name}_{reduction}_1", f"{name}_{reduction}_2"]] = to_host(plane.value)
+    heatmap = _heatmap(to_host(explanations.values), model.feature_names[explanations.columns], calls)
+    return {"spaces": embeddings, "heatmap": heatmap}
+
+
+def _heatmap(explanations: np.ndarray, names: np.ndarray, calls: pd.DataFrame) -> pd.DataFrame:
+    labels, subtypes = calls["subtype"].to_numpy(), np.unique(calls["subtype"])
+    means = np.stack([explanations[labels == subtype].mean(axis=0) for subtype in subtypes])
+    excess = means - means.mean(axis=0) * (len(subtypes) > 1)
+    each = max(1, min(_HEATMAP_FEATURES // len(subtypes), 20))
+    columns = pd.unique(np.argsort(-excess, axis=1, kind="stable")[:, :each].ravel())[:_HEATMAP_FEATURES]
+    rows = np.lexsort((-explanations[:, columns].sum(axis=1), labels))[:: -(-len(labels) // _HEATMAP_CASES)]
+    table = pd.DataFrame(explanations[np.ix_(rows, columns)], columns=kept_apart([*calls.columns, *names[columns]])[2:])
+    return pd.concat([calls.iloc[rows].reset_index(drop=True), table], axis=1)

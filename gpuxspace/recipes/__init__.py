@@ -1,0 +1,1 @@
+"""From cases and controls to named views of the cases, and a partition for each k."""

@@ -1,0 +1,44 @@
+"""The frozen map from a sample's values to the coordinates in which subtypes are told apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxspace.cohort.moments import Scaler
+from gpuxspace.cohort.rows import Rows
+from gpuxspace.device.devices import to_host
+from gpuxspace.device.team import Array
+from gpuxspace.engines.runner import Runner
+from gpuxspace.recipes.views import Input, View, transform_views
+from gpuxspace.trees.ensemble import Ensemble
+from gpuxspace.trees.explanations import Explanations
+
+
+class Encoded(NamedTuple):
+    coordinates: np.ndarray  # (samples, the components of every view) float32
+    p_case: np.ndarray
+
+
+class Encoder(NamedTuple):
+    ensemble: Ensemble
+    log_odds: bool
+    scaler: Scaler
+    max_score: float  # where standardised values are cut off
+    views: list[View]
+
+    def encode(self, runner: Runner, values: Array) -> Encoded:
+        explanations = runner.explain(self.ensemble, values)
+        inputs: dict[Input, Array] = {"explanations": explanations.values}
+        if any(view.reads == "features" for view in self.views):
+            inputs["features"] = self.scaler.apply(runner.device, values, np.arange(len(values)), self.max_score)
+        return Encoded(transform_views(runner.device, self.views, inputs), self.probability(explanations))
+
+    def probability(self, explanations: Explanations) -> np.ndarray:
+        output = explanations.base_value + to_host(explanations.values.sum(axis=1, dtype=np.float64))
+        return 0.5 + 0.5 * np.tanh(output / 2) if self.log_odds else np.clip(output, 0, 1)
+
+    def encode_all(self, runner: Runner, rows: Rows) -> Encoded:
+        """A block of rows at a time, so that neither the values nor their explanations are held whole."""
+        with runner.clock.stage("treeshap", runner.clock.ran_by.get("treeshap", "gpuxspace")):
+            parts = runner.map_rows(Encoder.encode, self, rows)
+        return Encoded(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,113 @@
+"""The paper's recipe: fully grown trees, TreeSHAP, and agglomerative clustering of the cases' explanations."""
+
+import logging
+
+import numpy as np
+
+from gpuxspace.cluster.hierarchy import by_size, cut
+from gpuxspace.cluster.linkage import FEW_POINTS
+from gpuxspace.cluster.prototypes import Prototypes, micro_tree
+from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.cohort.moments import Scaler, class_moments
+from gpuxspace.device.devices import Device, to_host
+from gpuxspace.embed.shared import EmbeddingSpace
+from gpuxspace.engines.runner import Runner
+from gpuxspace.linalg.eigen import ROUGH
+from gpuxspace.linalg.pca import pca
+from gpuxspace.linalg.space import Space
+from gpuxspace.options import Settings
+from gpuxspace.parameters import SizeParameters
+from gpuxspace.recipes.background import Background
+from gpuxspace.recipes.encoder import Encoded, Encoder
+from gpuxspace.recipes.fitted import FittedRecipe, Partition, samples_fitted
+from gpuxspace.recipes.views import View, transform_views
+from gpuxspace.trees.explanations import Explanations
+from gpuxspace.trees.forest import Growth
+
+_NODE_ROWS_PER_SECOND = 1e9  # for one core
+_LONG = 30  # seconds
+
+log = logging.getLogger("gpuxspace")
+
+
+def is_exact(samples: CaseControl, limits: SizeParameters) -> bool:
+    n_samples, n_features = shape = samples.rows.shape
+    fits = n_samples * n_features <= limits.max_linked_values or samples_fitted(shape, limits) == n_samples
+    return fits and len(samples.cases) <= limits.max_linked_cases
+
+
+def fit_paper(
+    runner: Runner, samples: CaseControl, settings: Settings, background: Background | None = None
+) -> FittedRecipe:
+    """The controls only train the model, so there is no use for a background."""
+    device, clock, tuning = runner.device, runner.clock, settings.parameters
+    exact = is_exact(samples, tuning.size)
+    everyone = np.arange(samples.size)
+    fitted_on = everyone if exact else samples.subsample(samples_fitted(samples.rows.shape, tuning.size), settings.seed)
+    with clock.stage("prepare"):
+        part = samples.subset(fitted_on).loaded(device)
+
+    growth = Growth(settings.n_trees, settings.seed, groups=samples.groups)
+    model = runner.train(part.rows if exact else samples.rows, samples.is_case, growth, tuning.boosting)
+    _announce_treeshap(runner, int(model.ensemble.starts[-1]), len(samples.cases))
+    explanations = runner.explain(model.ensemble, part.values, part.cases)
+    space = explanation_space(device, explanations)
+    if exact and space.has_gram and space.n > FEW_POINTS and runner.engine.shares_products:
+        with clock.stage("clustering"):
+            _ = space.gram  # Ward needs it, and the principal components below then come almost free.
+
+    with clock.stage("views"):
+        count = tuning.views.paper_components if exact else tuning.views.micro_cluster_components
+        views = [_principal_view(space, len(explanations.columns), count)]
+        scaler = Scaler.of(class_moments(device, part.values, part.is_case))
+        encoder = Encoder(model.ensemble, model.log_odds, scaler, tuning.views.max_score, views)
+
+    if exact:
+        coordinates = transform_views(device, views, {"explanations": explanations.values})
+        encoded = Encoded(coordinates, encoder.probability(explanations))
+        clusters = runner.run("clustering", runner.engine.cluster, space, settings.ks, settings.linkage)
+        partitions = {k: _partition(coordinates, clusters[k], slice(None), coordinates) for k in settings.ks}
+    else:
+        encoded = encoder.encode_all(runner, samples.rows.subset(samples.cases))
+        partitions = _by_micro_clusters(runner, encoded.coordinates, settings)
+    return FittedRecipe(encoder, partitions, encoded, model, everyone, fitted_on, part.values, explanations)
+
+
+def explanation_space(device: Device, explanations: Explanations) -> EmbeddingSpace:
+    """A model without a split explains every case by the same nothing."""
+    if len(explanations.columns):
+        return EmbeddingSpace(device, explanations.values)
+    return EmbeddingSpace(device, device.xp.zeros((len(explanations.values), 1), np.float32))
+
+
+def _principal_view(space: Space, n_used_features: int, count: int) -> View:
+    axes = to_host(pca(space, count, ROUGH).axes)
+    origin = (to_host(space.mean) @ axes).astype(np.float32)
+    return View("explanations", "explanations", axes[:n_used_features], origin, unit_length=False)
+
+
+def _by_micro_clusters(runner: Runner, coordinates: np.ndarray, settings: Settings) -> dict[int, Partition]:
+    count = settings.parameters.size.micro_clusters
+    how = f"{count:,} micro-clusters in {coordinates.shape[1]} principal components of the explanations"
+    runner.clock.approximate("clustering", how)
+    with runner.clock.stage("clustering"):
+        tree = micro_tree(runner.device, coordinates, settings.linkage, count)
+        return {k: _partition(tree.seeds, cut(tree.linkage, k), tree.members, coordinates) for k in settings.ks}
+
+
+def _partition(
+    points: np.ndarray, clusters: np.ndarray, point_of_case: np.ndarray | slice, coordinates: np.ndarray
+) -> Partition:
+    """From the clusters of some points, each of which stands for one case or several."""
+    labels = by_size(clusters[point_of_case])
+    renumbered = np.empty_like(clusters)
+    renumbered[point_of_case] = labels
+    prototypes = Prototypes(points, renumbered)
+    return Partition(labels, prototypes.confidence(coordinates, labels), prototypes)
+
+
+def _announce_treeshap(runner: Runner, nodes: int, cases: int) -> None:
+    seconds = nodes * cases / (_NODE_ROWS_PER_SECOND * runner.device.threads)
+    if seconds > _LONG and runner.device.name == "cpu" and not runner.clock.quiet:
+        size = f"{cases:,} cases through {nodes:,} nodes should take about {max(1, seconds / 60):.0f} min"
+        log.warning("TreeSHAP of %s; the default recipe bounds its trees", size)

@@ -1,0 +1,1 @@
+"""Run folders, saved models and other outputs."""

@@ -1,0 +1,152 @@
+"""The keys of `model.npz`. Each is written out here, so that renaming a class or a field cannot change the format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpuxspace.cluster.mixture import Mixture
+from gpuxspace.cluster.prototypes import Prototypes
+from gpuxspace.cohort.adjustment import Term
+from gpuxspace.cohort.moments import Scaler
+from gpuxspace.pipeline.assignment import SubtypeModel, TrainingRange
+from gpuxspace.recipes.encoder import Encoder
+from gpuxspace.recipes.views import View
+from gpuxspace.trees.ensemble import LEAF, NODE_TYPES, Ensemble, Nodes
+
+Document = dict[str, Any]
+Arrays = Mapping[str, np.ndarray]
+Keys = dict[str, str]  # from the stored key to the field
+
+_NODES: Keys = {
+    "nodes.left": "left",
+    "nodes.feature": "feature",
+    "nodes.threshold": "threshold",
+    "nodes.missing_left": "missing_left",
+    "nodes.cover": "cover",
+    "nodes.value": "value",
+}
+_SCALER: Keys = {"scaler.mean": "mean", "scaler.deviation": "deviation"}
+_TERM: Keys = {"name": "name", "levels": "levels", "centre": "centre"}
+_VIEW: Keys = {"name": "name", "reads": "reads", "components": "components", "unit_length": "unit_length"}
+_TRAINING_RANGE: Keys = {
+    "spread_low": "spread_low",
+    "spread_high": "spread_high",
+    "weighted_high": "weighted_high",
+    "present_low": "present_low",
+    "p_case_low": "p_case_low",
+}
+_CLASSIFIERS: dict[str, tuple[Any, Keys]] = {
+    "mixture": (
+        Mixture,
+        {"classifier.means": "means", "classifier.whitening": "whitening", "classifier.log_weights": "log_weights"},
+    ),
+    "prototypes": (Prototypes, {"classifier.points": "points", "classifier.labels": "labels"}),
+}
+_AXES = {"explanations": "shap_axes", "features": "feature_axes"}  # The views of one input lie side by side.
+
+
+def _stored(record: object, keys: Keys) -> dict[str, Any]:
+    return {key: getattr(record, field) for key, field in keys.items()}
+
+
+def _fields(stored: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
+    return {field: stored[key] for key, field in keys.items()}
+
+
+def stored_model(model: SubtypeModel) -> tuple[Document, dict[str, np.ndarray]]:
+    encoder, views = model.encoder, model.encoder.views
+    classifier = next(name for name, (kind, _) in _CLASSIFIERS.items() if isinstance(model.classifier, kind))
+    unread = np.zeros((len(model.feature_names), 0), np.float32)
+    axes = {key: [view.axes for view in views if view.reads == reads] for reads, key in _AXES.items()}
+    optional = {"effects": model.effects, "abundance": model.abundance}
+    arrays = {
+        **_stored(encoder.ensemble.nodes, _NODES),
+        **_stored(encoder.scaler, _SCALER),
+        **_stored(model.classifier, _CLASSIFIERS[classifier][1]),
+        "tree_starts": encoder.ensemble.starts,
+        **{key: np.hstack(parts or [unread]) for key, parts in axes.items()},
+        "origin": np.concatenate([view.origin for view in views]),
+        "importance": model.importance,
+        **{key: array for key, array in optional.items() if array is not None},
+    }
+    document = {
+        "feature_names": model.feature_names.tolist(),
+        "transform": model.transform,
+        "terms": [_stored(term, _TERM) for term in model.terms],
+        "intercept": float(encoder.ensemble.intercept),
+        "log_odds": encoder.log_odds,
+        "max_score": encoder.max_score,
+        "views": [_stored(view, _VIEW) for view in views],
+        "envelope": _stored(model.training_range, _TRAINING_RANGE),
+        "classifier": classifier,
+    }
+    return document, arrays
+
+
+def restored_model(document: Document, arrays: Arrays) -> SubtypeModel:
+    if document["format_version"] == 1:
+        document = document | _implied_by_format_1(document, arrays)
+    names = np.array(document["feature_names"], object)
+    encoder = Encoder(
+        ensemble=Ensemble(Nodes(**_fields(arrays, _NODES)), arrays["tree_starts"], document["intercept"], len(names)),
+        log_odds=document["log_odds"],
+        scaler=Scaler(**_fields(arrays, _SCALER)),
+        max_score=document["max_score"],
+        views=_restored_views(document["views"], arrays),
+    )
+    classifier, classifier_keys = _CLASSIFIERS[document["classifier"]]
+    model = SubtypeModel(
+        feature_names=names,
+        transform=document["transform"],
+        terms=[Term(**_fields(term, _TERM)) for term in document["terms"]],
+        effects=arrays.get("effects"),
+        encoder=encoder,
+        importance=arrays["importance"],
+        training_range=TrainingRange(**_fields(document["envelope"], _TRAINING_RANGE)),
+        classifier=classifier(**_fields(arrays, classifier_keys)),
+        abundance=arrays.get("abundance"),
+    )
+    _require_consistent(model)
+    return model
+
+
+def _implied_by_format_1(document: Document, arrays: Arrays) -> Document:
+    """It listed no views: each recipe had its own, all with as many components."""
+    is_default = document["summary"]["settings"]["recipe"] == "default"
+    inputs = {"explanations": "explanations"}
+    if is_default:
+        inputs |= {"damped features": "features", "weighted features": "features"}
+    common = {"components": arrays["shap_axes"].shape[1], "unit_length": is_default}
+    return {"max_score": 5.0, "views": [{"name": name, "reads": reads, **common} for name, reads in inputs.items()]}
+
+
+def _restored_views(entries: list[Document], arrays: Arrays) -> list[View]:
+    views: list[View] = []
+    for entry in entries:
+        reads, count = entry["reads"], entry["components"]
+        first_axis = sum(view.components for view in views if view.reads == reads)
+        first_coordinate = sum(view.components for view in views)
+        axes = arrays[_AXES[reads]].take(range(first_axis, first_axis + count), axis=1)
+        origin = arrays["origin"].take(range(first_coordinate, first_coordinate + count))
+        views.append(View(entry["name"], reads, axes, origin, entry["unit_length"]))
+    return views
+
+
+def _require_consistent(model: SubtypeModel) -> None:
+    """Kernels do not check their indices, so a model from a file is checked here."""
+    ensemble, n_features = model.encoder.ensemble, len(model.feature_names)
+    nodes, starts = ensemble.nodes, ensemble.starts
+    sound = starts[0] == 0 and len(starts) > 1 and starts.dtype == np.int64
+    sound &= all(
+        part.shape == (starts[-1],) and part.dtype == kind for part, kind in zip(nodes, NODE_TYPES, strict=True)
+    )
+    sound &= nodes.feature.min() >= 0 and nodes.feature.max() < n_features
+    sound &= all(part.shape == (n_features,) for part in (*model.encoder.scaler, model.importance))
+    for tree in map(ensemble.tree, range(ensemble.n_trees)):
+        splits = np.flatnonzero(tree.left != LEAF)
+        sound &= np.array_equal(np.sort(tree.left[splits]), np.arange(1, len(tree.left), 2))
+        sound &= len(tree.left) % 2 == 1 and bool((tree.left[splits] > splits).all())
+    widths = {"explanations": len(ensemble.used_features()), "features": n_features}
+    if not (sound and all(len(view.axes) == widths[view.reads] for view in model.encoder.views)):
+        raise ValueError("its trees or arrays do not fit together")

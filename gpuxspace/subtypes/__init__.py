@@ -1,1 +1,0 @@
-"""Recipes, evidence, stability, markers, assignment, and the paper's evaluation."""
