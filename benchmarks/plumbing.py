@@ -17,7 +17,7 @@ from benchmarks.measuring import write_machine
 from benchmarks.reading import write_genes_in_rows
 from gpuxspace.cluster.kmeans import k_means
 from gpuxspace.device.devices import Device, select
-from gpuxspace.linalg.products import product
+from gpuxspace.linalg.products import blas_product, product
 from gpuxspace.linalg.space import unit_rows
 from gpuxspace.parameters import DEFAULTS
 
@@ -51,21 +51,30 @@ def product_pairs(device: Device, rng: np.random.Generator) -> Iterator[Pair]:
         def there_and_back(multiply: Callable[..., np.ndarray], matrix=matrix, block=block) -> object:
             return multiply(matrix.T, multiply(matrix, block))
 
-        ours, library = partial(there_and_back, partial(product, device)), partial(there_and_back, np.matmul)
-        yield "matrix product", "{} × {}".format(*shape), ours, library
+        size, ours = "{} × {}".format(*shape), partial(there_and_back, partial(product, device))
+        yield "product, against BLAS", size, ours, partial(there_and_back, np.matmul)
+        yield "product, against BLAS in blocks", size, ours, partial(there_and_back, partial(blas_product, device))
+
+
+def pyarrow_options(path: Path) -> tuple[object, ...]:
+    """It is told the types, and given blocks long enough for a wide table."""
+    with path.open() as file:
+        samples = file.readline().rstrip().replace('"', "").split("\t")[1:]
+    return (
+        pyarrow.csv.ReadOptions(block_size=16 << 20),
+        pyarrow.csv.ParseOptions(delimiter="\t"),
+        pyarrow.csv.ConvertOptions(include_columns=samples, column_types=dict.fromkeys(samples, pyarrow.float32())),
+    )
 
 
 def read_whole(path: Path) -> np.ndarray:
-    """pyarrow's own parallel reader, told the types and given blocks long enough for a wide table."""
-    with path.open() as file:
-        samples = file.readline().rstrip().replace('"', "").split("\t")[1:]
-    table = pyarrow.csv.read_csv(
-        path,
-        pyarrow.csv.ReadOptions(block_size=32 << 20),
-        pyarrow.csv.ParseOptions("\t"),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(samples, pyarrow.float32())),
-    )
-    return np.stack([table[name].to_numpy() for name in samples])
+    """On all cores, but the table and the matrix are both held whole."""
+    return np.stack([column.to_numpy() for column in pyarrow.csv.read_csv(path, *pyarrow_options(path)).columns])
+
+
+def read_streamed(path: Path) -> list[np.ndarray]:
+    """A block at a time, as ours does."""
+    return [block.to_tensor().to_numpy() for block in pyarrow.csv.open_csv(path, *pyarrow_options(path))]
 
 
 def parser_pairs(folder: Path) -> Iterator[Pair]:
@@ -73,7 +82,8 @@ def parser_pairs(folder: Path) -> Iterator[Pair]:
         write_genes_in_rows(*shape, path := folder / "matrix.tsv")
         size, ours = "{} × {}".format(*shape), partial(gx.read, path, samples_in="columns")
         yield "text, against pandas", size, ours, partial(pd.read_csv, path, sep="\t", index_col=0)
-        yield "text, against pyarrow", size, ours, partial(read_whole, path)
+        yield "text, against pyarrow whole", size, ours, partial(read_whole, path)
+        yield "text, against pyarrow streamed", size, ours, partial(read_streamed, path)
 
 
 def main() -> None:

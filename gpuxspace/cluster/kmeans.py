@@ -36,14 +36,17 @@ def k_means(
         work=np.empty((count, n), np.float32),
         converged=np.zeros(count, bool),
     )
-    by_axis = np.ascontiguousarray(points.T, np.float32)
-    host.run(_lloyd, count, by_axis, seed, tuning.k_means_steps, tuning.k_means_tolerance, starts)
+    by_point = np.ascontiguousarray(points, np.float32)
+    by_axis = by_point.T.copy()  # Distances vectorise over the points, and sums over the axes.
+    host.run(_lloyd, count, by_point, by_axis, seed, tuning.k_means_steps, tuning.k_means_tolerance, starts)
     best = starts.costs.sum(axis=1, dtype=np.float64).argmin()
     return starts.labels[best], bool(starts.converged[best])
 
 
 @host_kernel
-def _lloyd(team: Team, by_axis: Array, seed: int, steps: int, tolerance: float, starts: _Starts) -> None:
+def _lloyd(
+    team: Team, by_point: Array, by_axis: Array, seed: int, steps: int, tolerance: float, starts: _Starts
+) -> None:
     centres, sums, labels, costs, work, converged = starts
     (dimensions, n), k = by_axis.shape, centres.shape[1]
     for run in jobs(team, len(centres)):
@@ -58,10 +61,10 @@ def _lloyd(team: Team, by_axis: Array, seed: int, steps: int, tolerance: float, 
                 for axis in range(dimensions + 1):
                     totals[cluster, axis] = 0
             for point in range(n):
-                total = totals[labels[run, point]]
+                total, values = totals[labels[run, point]], by_point[point]
                 total[dimensions] += 1
                 for axis in range(dimensions):
-                    total[axis] += by_axis[axis, point]
+                    total[axis] += values[axis]
             moved = 0.0
             for cluster in range(k):
                 for axis in range(dimensions if totals[cluster, dimensions] else 0):

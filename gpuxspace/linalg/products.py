@@ -31,8 +31,7 @@ def product(device: Device, matrix: Array, block: Array) -> Array:
     """`matrix @ block`, for float32. No bit of it depends on the number of threads."""
     by_rows, width = matrix.flags.c_contiguous, block.shape[1]
     if device.name != "cpu" or matrix.shape[1 if by_rows else 0] < _MIN_LINE or matrix.size < _MIN_SIZE:
-        parts = device.map(lambda rows: matrix[rows] @ block, device.blocks(len(matrix), 4 * matrix.shape[1]))
-        return device.xp.concatenate(parts)
+        return blas_product(device, matrix, block)
     if by_rows:
         padded = device.scratch((len(block), width + -width % PAIR_WIDTH), np.float32)
         padded[:, :width], padded[:, width:] = block, 0
@@ -41,6 +40,12 @@ def product(device: Device, matrix: Array, block: Array) -> Array:
     rest = slice(len(out) - len(out) % PAIR_WIDTH, None)
     out[rest] = device.serially(np.matmul, matrix[rest], block)
     return out
+
+
+def blas_product(device: Device, matrix: Array, block: Array) -> Array:
+    """In fixed blocks, each on one thread: BLAS's own threads would change the rounding with their number."""
+    parts = device.map(lambda rows: matrix[rows] @ block, device.blocks(len(matrix), 4 * matrix.shape[1]))
+    return device.xp.concatenate(parts)
 
 
 def _whole_vectors(device: Device, left: np.ndarray, right: np.ndarray, steps: _Steps) -> np.ndarray:
