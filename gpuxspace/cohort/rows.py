@@ -31,7 +31,7 @@ class Rows:
 
     @classmethod
     def of_array(cls, values: Array) -> "Rows":
-        return cls(StoredMatrix(values), np.arange(len(values)))
+        return cls(StoredMatrix(values), np.arange(values.shape[0]))
 
     @classmethod
     def ready(cls, values: Array, memo: Memo = Memo()) -> "Rows":
