@@ -51,7 +51,7 @@ class Labels:
     """Who is a case. From Python, a value for each sample can stand in for a column's name, here and in `Design`."""
 
     label: Annotated[Any, Help("COLUMN", "The column that holds the diagnosis.")] = None
-    case: Annotated[Any, Help("VALUE", "A label that means a case. There may be several.", list[str], _Labels)] = None
+    case: Annotated[Any, Help("VALUE", "A label that means a case. Give it for each.", list[str], _Labels)] = None
     control: Annotated[
         Any, Help("VALUE", "A label that means a control; by default, any other.", list[str], _Labels)
     ] = None

@@ -10,6 +10,7 @@ import pandas as pd
 from benchmarks import acceptance
 
 ABSENT = "xgboost zarr anndata dask distributed psutil pyarrow matplotlib jinja2 typer rich shap statsmodels pytest"
+ABSENT += " xopen pydantic"
 HIDE = """
 from importlib.machinery import PathFinder
 find = PathFinder.find_spec

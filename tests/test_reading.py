@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from xopen import xopen
 
 import gpuxspace as gx
 from gpuxspace.io import parsing
@@ -324,3 +325,16 @@ def test_a_damaged_binary_file_is_named(write, name):
 def test_numbers_kept_as_text_in_a_frame_are_not_dropped_silently():
     with pytest.raises(gx.InputError, match=r"'<0\.1' in row '2'"):
         gx.read(pd.DataFrame({"a": [1.0, 2.0, 3.0], "b": ["1.5", "2.5", "<0.1"]}))
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
+def test_each_compression_reads_and_its_damage_is_named(tmp_path, suffix):
+    frame = pd.DataFrame(np.random.default_rng(0).random((300, 20)).round(3)).add_prefix("g").rename("s{}".format)
+    with xopen(path := tmp_path / f"matrix.csv.{suffix}", "wt", threads=0) as file:
+        frame.to_csv(file, index_label="sample_id")
+    np.testing.assert_allclose(gx.read(path).values, frame, rtol=1e-6)
+    whole = path.read_bytes()
+    for damaged in (whole[: len(whole) // 2], whole[:12] + b"\xff" * 40 + whole[52:]):
+        path.write_bytes(damaged)
+        with pytest.raises(gx.InputError, match=r"is truncated|cannot be read"):
+            gx.read(path)
