@@ -37,7 +37,6 @@ def assert_clean(cohort):
 
 SPELLINGS = {
     "gzip without its extension": gzip.compress(CLEAN.encode()),
-    "plain.gz": CLEAN.encode(),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -334,6 +333,8 @@ def test_each_compression_reads_and_its_damage_is_named(tmp_path, suffix):
         frame.to_csv(file, index_label="sample_id")
     np.testing.assert_allclose(gx.read(path).values, frame, rtol=1e-6)
     whole = path.read_bytes()
+    path.write_text(frame.to_csv(index_label="sample_id"))  # as a browser leaves it
+    np.testing.assert_allclose(gx.read(path).values, frame, rtol=1e-6)
     for damaged in (whole[: len(whole) // 2], whole[:12] + b"\xff" * 40 + whole[52:]):
         path.write_bytes(damaged)
         with pytest.raises(gx.InputError, match=r"is truncated|cannot be read"):

@@ -9,6 +9,8 @@ from gpuxspace.cohort.moments import Moments
 
 PER_SUBTYPE = 50
 
+_MAX_EFFECT = 100  # A feature that is constant on each side would have an infinite one.
+
 
 def with_controls(is_case: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A class for each sample: 0 for a control, and 1 more than its subtype for a case."""
@@ -19,29 +21,33 @@ def with_controls(is_case: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def effect_size(one: Moments, other: Moments) -> np.ndarray:
     """Cohen's d for each feature; 0 where either side has no values."""
-    gap, both = one.mean[0] - other.mean[0], (one.count[0] > 0) & (other.count[0] > 0)
-    variance = (one.squares[0] + other.squares[0]) / np.maximum(one.count[0] + other.count[0] - 2, 1)
-    # A feature that is constant on each side would have an infinite effect: it gets 100.
-    deviation = np.maximum(np.sqrt(variance), np.maximum(np.abs(gap) / 100, 1e-7 * np.abs(one.mean[0]) + 1e-300))
-    return np.where(both, gap / deviation, 0)
+    difference = one.mean[0] - other.mean[0]
+    freedom = np.maximum(one.count[0] + other.count[0] - 2, 1)
+    deviation = np.sqrt((one.squares[0] + other.squares[0]) / freedom)
+    rounding = 1e-7 * np.abs(one.mean[0]) + 1e-300
+    least = np.maximum(np.abs(difference) / _MAX_EFFECT, rounding)
+    measured = (one.count[0] > 0) & (other.count[0] > 0)
+    return np.where(measured, difference / np.maximum(deviation, least), 0)
 
 
 def _contrasts(moments: Moments, subtype: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The effect against the controls, the effect against the other cases, and the features from best to worst."""
+    """The effect against the controls, the effect against the other cases, and the best features in order."""
     classes = np.arange(len(moments.count))
-    own, controls = moments.of(classes == subtype + 1), moments.of(classes == 0)
-    others = moments.of((classes != subtype + 1) & (classes != 0)).pooled()
-    against_controls, against_cases = effect_size(own, controls), effect_size(own, others)
+    own = moments.of(classes == subtype + 1)
+    controls = moments.of(classes == 0)
     # Rank by the weaker contrast, less a standard error, so that a feature seen in three samples does not lead.
-    merit = np.abs(against_controls) - _noise(own, controls, against_controls)
+    against_controls = effect_size(own, controls)
+    merit = np.abs(against_controls) - _standard_error(own, controls, against_controls)
+    against_cases = np.full(len(merit), np.nan)
     if len(classes) > 2:
-        merit = np.minimum(merit, np.abs(against_cases) - _noise(own, others, against_cases))
+        others = moments.of((classes != subtype + 1) & (classes != 0)).pooled()
+        against_cases = effect_size(own, others)
+        merit = np.minimum(merit, np.abs(against_cases) - _standard_error(own, others, against_cases))
     best = np.argpartition(-merit, min(PER_SUBTYPE, len(merit)) - 1)[:PER_SUBTYPE]
-    best = best[np.lexsort((best, -merit[best]))]
-    return against_controls, against_cases if len(classes) > 2 else np.full(len(merit), np.nan), best
+    return against_controls, against_cases, best[np.lexsort((best, -merit[best]))]
 
 
-def _noise(one: Moments, other: Moments, effect: np.ndarray) -> np.ndarray:
+def _standard_error(one: Moments, other: Moments, effect: np.ndarray) -> np.ndarray:
     n, m = np.maximum(one.count[0], 1), np.maximum(other.count[0], 1)
     return np.sqrt(1 / n + 1 / m + effect**2 / np.minimum(n, m))
 

@@ -1,6 +1,7 @@
 """Call subtypes for new samples with the frozen transform, forest and clusters."""
 
 import logging
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,12 +26,13 @@ from gpuxspace.recipes.encoder import Encoder
 from gpuxspace.recipes.fitted import Classifier, FittedRecipe, Partition
 
 UNASSIGNED = "unassigned"
-MIN_COVERAGE = 0.8
+MIN_COVERAGE = 0.8  # of the model's weight, in each view
 
-_FAR = 10.0  # standard deviations
-_REFERENCE_CASES = 500
-_MARGIN, _PROBABILITY_MARGIN = 2.0, 0.02
-_RARE = 0.002
+_FAR = 10.0  # standard deviations; one wild value does not then put a sample out of range
+_REFERENCE_CASES = 500  # enough to find the training range
+_MARGIN = 2.0  # times that range, since new cases stray further than those that were fitted
+_PROBABILITY_MARGIN = 0.02  # the same, below the training cases' P(case)
+_RARE = 0.002  # the share of training cases that may look like controls without widening the range
 _COHORT = 3  # From this many samples, a majority that is out of range is the cohort's fault, not each sample's.
 
 log = logging.getLogger("gpuxspace")
@@ -62,7 +64,7 @@ def freeze(
     device: Device, cohort: LabelledCohort, fit: FittedRecipe, partition: Partition, p_case: np.ndarray
 ) -> SubtypeModel:
     cases = np.flatnonzero(cohort.samples.is_case[fit.fitted_on])
-    step = -(-len(cases) // _REFERENCE_CASES)
+    step = math.ceil(len(cases) / _REFERENCE_CASES)
     importance = np.zeros(len(cohort.feature_names), np.float32)
     importance[fit.explanations.columns] = to_host(device.xp.abs(fit.explanations.values[::step]).sum(axis=0))
     importance = _shares(importance)

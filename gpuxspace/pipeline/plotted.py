@@ -1,5 +1,6 @@
 """The numbers behind the report's figures of the cases."""
 
+import math
 from typing import ClassVar
 from weakref import WeakKeyDictionary
 
@@ -72,11 +73,17 @@ def figure_tables(
 
 
 def _heatmap(explanations: np.ndarray, names: np.ndarray, calls: pd.DataFrame) -> pd.DataFrame:
-    labels, subtypes = calls["subtype"].to_numpy(), np.unique(calls["subtype"])
-    means = np.stack([explanations[labels == subtype].mean(axis=0) for subtype in subtypes])
-    excess = means - means.mean(axis=0) * (len(subtypes) > 1)
-    each = max(1, min(_HEATMAP_FEATURES // len(subtypes), 20))
-    columns = pd.unique(np.argsort(-excess, axis=1, kind="stable")[:, :each].ravel())[:_HEATMAP_FEATURES]
-    rows = np.lexsort((-explanations[:, columns].sum(axis=1), labels))[:: -(-len(labels) // _HEATMAP_CASES)]
-    table = pd.DataFrame(explanations[np.ix_(rows, columns)], columns=kept_apart([*calls.columns, *names[columns]])[2:])
+    labels = calls["subtype"].to_numpy()
+    subtypes = np.unique(labels)
+    excess = np.stack([explanations[labels == subtype].mean(axis=0) for subtype in subtypes])
+    if len(subtypes) > 1:
+        excess -= excess.mean(axis=0)
+    per_subtype = max(1, min(_HEATMAP_FEATURES // len(subtypes), 20))
+    leading = np.argsort(-excess, axis=1, kind="stable")[:, :per_subtype]
+    columns = pd.unique(leading.ravel())[:_HEATMAP_FEATURES]
+
+    in_order = np.lexsort((-explanations[:, columns].sum(axis=1), labels))
+    rows = in_order[:: math.ceil(len(labels) / _HEATMAP_CASES)]
+    headings = kept_apart([*calls.columns, *names[columns]])[len(calls.columns) :]
+    table = pd.DataFrame(explanations[np.ix_(rows, columns)], columns=headings)
     return pd.concat([calls.iloc[rows].reset_index(drop=True), table], axis=1)

@@ -16,7 +16,8 @@ from gpuxspace.recipes.fitted import Classifier
 MIN_SUBTYPE = 3  # The mean and covariance of two cases give both back.
 WITHHELD = -1  # the label where no subtype is that large
 
-_POOL, _MAX_POOLS = 5, 4096
+_POOL = 5  # the fewest cases in a mean
+_MAX_POOLS = 4096  # `assign` measures each sample against all of them.
 
 log = logging.getLogger("gpuxspace")
 
@@ -58,5 +59,6 @@ def _means(points: np.ndarray, least: int) -> Iterator[np.ndarray]:
         farthest = offsets[np.einsum("nd,nd->n", offsets, offsets).argmax()]
         along = offsets @ ((offsets @ farthest) @ offsets)
         margin = max(least, len(own) // 16)  # so that outliers cannot make the cutting quadratic
-        order, middle = along.argsort(kind="stable"), min(max(int((along < 0).sum()), margin), len(own) - margin)
+        middle = min(max(int((along < 0).sum()), margin), len(own) - margin)
+        order = along.argsort(kind="stable")
         waiting += [own[order[:middle]], own[order[middle:]]]
