@@ -96,7 +96,9 @@ class Settings(Method):
         Help("3|2-8", "A number of subtypes, or a range to test.", str, str | int | list[int], ("-k", "--k")),
     ] = "2-8"
     recipe: Annotated[RecipeName, _choice(RecipeName, "paper clusters the explanations alone.")] = "default"
-    null_draws: Annotated[int, Help("N", "Null cohorts to test against; 0 skips stability too.", int)] = 39
+    null_draws: Annotated[
+        int | None, Help("N", "Null cohorts to test against; by default, as many as it takes. 0 skips refits too.", int)
+    ] = None
     parameters: tuning.Parameters = field(default_factory=lambda: tuning.DEFAULTS)
 
     def __post_init__(self) -> None:
@@ -106,7 +108,7 @@ class Settings(Method):
         if self.linkage != "ward" and self.recipe != "paper":
             raise InputError("a linkage applies only to the paper's recipe; add --recipe paper")
         checked = {
-            "null_draws": whole_number("null_draws", self.null_draws, 0),
+            "null_draws": None if self.null_draws is None else whole_number("null_draws", self.null_draws, 0),
             "trees": whole_number("trees", self.n_trees, 1),
             "seed": whole_number("seed", self.seed, 0),
             "k": _parse_k(self.k),
@@ -116,6 +118,11 @@ class Settings(Method):
     @property
     def ks(self) -> tuple[int, ...]:
         return self.k.tried
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether there are null cohorts and refits."""
+        return self.null_draws != 0 and self.ks != (1,)
 
     @property
     def n_trees(self) -> int:

@@ -12,6 +12,7 @@ class SizeParameters:
     max_fitted_values: int = 2**30  # 4 GiB of float32, held on the device
     min_fitted_samples: int = 2000  # however wide the matrix is, or rare subtypes would vanish
 
+    screened_features: int = 4000  # of a wider matrix, the default recipe sees these; more add time and noise
     max_clustered_cases: int = 5000  # The neighbour search before k-means is quadratic.
 
     # The paper's linkage is quadratic, so it runs on micro-clusters past these.
@@ -50,6 +51,9 @@ class ViewParameters:
     components: int = 12  # in each view; further ones add mostly noise
     spare_components: int = 4  # beyond the largest k, since k clusters need k - 1 and noise takes some
     max_score: float = 5.0  # standard deviations; one wild value cannot then make an axis of its own
+    widest_features: int = 32  # So many count equally, and no other counts more: a column in millions cannot decide.
+    widest_share: float = 0.02  # the same, in a wide matrix
+    joint_components: int = 26  # of cases and controls together, in which the bounded view is whitened
     paper_components: int = 26  # They only serve `assign`. With the eigensolver's 6 spare ones, they fill 32 lanes.
     micro_cluster_components: int = 58  # These are clustered, so more are kept: 64 lanes.
 
@@ -69,16 +73,32 @@ class BackgroundParameters:
 
 @dataclass(frozen=True)
 class ClusteringParameters:
-    neighbours: int = 7  # few enough to lie within a small subtype
-    cases_per_neighbour: int = 12  # In a small cohort, 7 would reach across subtypes.
+    neighbours: int = 12  # enough to average out noise; a subtype with fewer cases must be an island
+    cases_per_neighbour: int = 12  # In a small cohort, so many would reach across subtypes.
     smoothing_steps: int = 4  # More would join subtypes that touch.
     k_means_starts: int = 10  # One start often splits a large subtype and joins two small ones.
     k_means_steps: int = 50
     k_means_tolerance: float = 1e-6  # the centres' squared movement; the points have unit length
     mixture_steps: int = 10  # It only refines borders. Left to run, it drifts from the clusters that k-means found.
     mixture_tolerance: float = 0.05  # the most that any case's probability may still move
-    ridge: float = 0.2  # of the mean variance within clusters; few cases cannot fill a covariance matrix
-    cases_per_subtype: int = 3  # A range of k is cut so that subtypes can have this many.
+    ridge: float = 0.5  # of the mean variance within clusters; few cases cannot fill a covariance matrix
+    cases_per_subtype: int = 3  # One or two cases are outliers, however far they lie.
+    island_gap: float = 4.0  # standard deviations of empty space; real cohorts have many small groups with less
+    island_share: float = 0.2  # of the cases; k-means finds a larger group by itself
+    outlier_distance: float = 4.0  # times the usual distance to the second nearest case
+
+
+@dataclass(frozen=True)
+class CopyParameters:
+    """When two rows are one sample."""
+
+    neighbours: int = 20  # The farthest of these gives the usual distance, so a sample may have many copies.
+    distance: float = 1 / 3  # of that usual distance; two patients of one subtype are further apart
+    chance: float = 0.001  # the most samples that may have a copy by chance; with few features, it lowers `distance`
+    features: int = 1024  # Rows that agree in so many are copies.
+    dimensions: int = 64  # of the random projection, which distorts a distance by a tenth
+    compared_together: int = 2048  # samples; the search is quadratic
+    label_share: float = 0.95  # A feature with this much of its variance between cases and controls copies the label.
 
 
 @dataclass(frozen=True)
@@ -93,7 +113,13 @@ class NullParameters:
 @dataclass(frozen=True)
 class StabilityParameters:
     folds: int = 5  # A refit leaves out one, and so keeps 80%, as consensus clustering usually does.
-    rounds: int = 4  # Each case is then in 16 refits.
+    rounds: int = 4  # With half as many refits, two seeds' consensuses agree much less.
+    tree_share: float = 0.5  # of the default recipe's trees, in a refit; the consensus averages over 20 forests
+    stable: float = 0.75  # the Jaccard index from which a cluster is usually called stable (Hennig 2008)
+    # Without refits, only the clustering is repeated.
+    reclustered_cases: int = 1000  # at most, each time
+    view_concentration: float = 3.0  # of the views' random weights, which stand in for the luck of the forest
+    k_means_starts: int = 3  # The consensus outvotes a poor start.
 
 
 @dataclass(frozen=True)
@@ -126,9 +152,32 @@ class SharedGroupParameters:
 class VerdictParameters:
     level: float = 0.025  # half the usual 5%, because the null is itself estimated from the cases
     loosest_level: float = 0.05  # If the p-value cannot reach this, there is no test.
-    k_margin: float = 2.0  # null standard deviations; a smaller k that is so near the best is as good
+    borderline: float = 0.1  # A p-value up to this is too small to be called no evidence without a word.
+    split_margin: float = 1.645  # null standard deviations: one-sided 5%, once one population has been rejected
+    k_margin: float = 0.05  # A finer grouping that scores within this share of the best is as good, and says more.
+    plain: float = 0.9  # a Jaccard index; subtypes that all come back so well are never joined
+    few_controls: int = 20  # With fewer, the model and the damping are rough, and the test has little power.
     auroc_level: float = 0.01  # strict, since explanations of a model without skill mean nothing
     covariate_share: float = 0.5  # A covariate that explains most of the grouping is the grouping.
+    notable_share: float = 0.1  # From this share, a covariate is named as a cause of groups that the controls share.
+
+
+@dataclass(frozen=True)
+class ConfoundingParameters:
+    """When one subtype is a batch, a site, or a range of some measurement."""
+
+    inside: float = 0.8  # the share of its cases that have those values
+    excess: float = 0.5  # over the share of the other cases that do
+    level: float = 0.001  # strict, since every subtype is compared with every covariate
+
+
+@dataclass(frozen=True)
+class SequentialParameters:
+    """How many null cohorts are drawn, unless the user says."""
+
+    looks: tuple[int, ...] = (10, 20, 39, 79, 159)  # The evidence is weighed after so many.
+    enough_ties: int = 4  # Once so many cluster as tightly as the cases, p is near 0.03 or more (Besag and Clifford).
+    least_p: float = 0.001  # A fitted tail is not trusted further out.
 
 
 @dataclass(frozen=True)
@@ -139,10 +188,13 @@ class Parameters:
     views: ViewParameters = ViewParameters()
     background: BackgroundParameters = BackgroundParameters()
     clustering: ClusteringParameters = ClusteringParameters()
+    copies: CopyParameters = CopyParameters()
     null: NullParameters = NullParameters()
+    sequential: SequentialParameters = SequentialParameters()
     stability: StabilityParameters = StabilityParameters()
     gradient: GradientParameters = GradientParameters()
     shared_groups: SharedGroupParameters = SharedGroupParameters()
+    confounding: ConfoundingParameters = ConfoundingParameters()
     verdict: VerdictParameters = VerdictParameters()
 
 

@@ -45,7 +45,8 @@ def discover(cohort: Any, is_case: Any = None, **options: Any) -> Discovery:
     with open_runner(chosen(Placement, options), settings.engine, settings.model) as runner:
         cohort = _as_cohort(runner, cohort, chosen(Reading, options), design)
         results, samples, plotted = find_subtypes(runner, label_cohort(cohort, design, settings.transform), settings)
-    results = results._replace(summary=plain(results.summary | provenance(runner, settings)))
+    levels = {k: level._replace(summary=plain(level.summary)) for k, level in results.levels.items()}
+    results = results._replace(summary=plain(results.summary | provenance(runner, settings)), levels=levels)
     cases = samples.rows.subset(samples.cases)
     files = cohort.files
     if design.gene_sets is not None:

@@ -1,6 +1,7 @@
 """`Discovery`: what `discover` returns and `load` opens."""
 
 import time
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.api.keywords import takes
+from gpuxspace.cluster.consensus import together
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, select, to_host
 from gpuxspace.embed.shared import EmbeddingSpace
@@ -21,8 +23,8 @@ from gpuxspace.io.reading import read_new_samples
 from gpuxspace.io.stores import storable
 from gpuxspace.options import Placement, Reading, chosen
 from gpuxspace.pipeline.assignment import assign
-from gpuxspace.pipeline.discovery import RunResults
-from gpuxspace.pipeline.plotted import PlottedCases, figure_tables
+from gpuxspace.pipeline.plotted import FIGURE_TABLES, PlottedCases, figure_tables, relabelled
+from gpuxspace.pipeline.results import RunResults
 from gpuxspace.store import archive
 from gpuxspace.store.folders import new_folder
 from gpuxspace.store.outputs import RUN
@@ -77,11 +79,75 @@ class Discovery:
 
         return render("notebook.html", self.summary, self._tables(), {}) if self._results.tables else None
 
+    def at(self, k: int) -> "Discovery":
+        """The result at another number of subtypes that was tried. Nothing is fitted again.
+
+        Args:
+            k: One of `summary["k_tried"]`.
+
+        Returns:
+            Its subtypes, stability, markers, verdict and model.
+
+        Example:
+            >>> gx.discover(X, is_case, k="2-4", null_draws=0).at(4).k
+            4
+        """
+        if k == self.k:
+            return self
+        self._require_cases()
+        results = self._results.at(k)
+        tables = {name: table for name, table in results.tables.items() if name not in FIGURE_TABLES}
+        if self._cases is None:
+            tables |= relabelled(results.tables)
+        return Discovery(results._replace(summary=deepcopy(results.summary), tables=tables), self._cases)
+
+    def nesting(self) -> pd.DataFrame:
+        """How the subtypes at each k lie within those at the next smaller k.
+
+        Returns:
+            A row for each subtype and `parent` that share cases: `k`, `subtype`, `parent_k`, `parent`, the number of
+            `cases`, and their `share` of the subtype.
+
+        Example:
+            >>> int(gx.discover(X, is_case, k="2-3", null_draws=0).nesting()["cases"].sum()) == is_case.sum()
+            np.True_
+        """
+        self._require_cases()
+        return self._results.nesting()
+
+    def evidence(self) -> pd.DataFrame:
+        """What the choice of k rests on.
+
+        Returns:
+            A row for each k: its silhouette and, after a test, the null's, its weakest split and its stability.
+
+        Example:
+            >>> gx.discover(X, is_case, k="2-4", null_draws=0).evidence()["k"].tolist()
+            [2, 3, 4]
+        """
+        return self._table("evidence", "a range of k, or null draws")
+
+    def consensus(self) -> pd.DataFrame:
+        """The consensus matrix: the share of resamples that put each two cases in one cluster.
+
+        Returns:
+            Cases × cases, by id. In a large cohort, they are the subsample that was resampled.
+
+        Example:
+            >>> found.consensus().shape == (len(found.labels), len(found.labels))
+            True
+        """
+        sample_ids = self._table("subtypes")["sample_id"].to_numpy()[self._results.resampled_cases]
+        level = self._results.levels.get(self.k)
+        if level is None or level.resamples.size == 0:
+            raise InputError(f"this run has no resamples at k = {self.k}")
+        return pd.DataFrame(together(level.resamples), sample_ids, sample_ids)
+
     def subtypes(self) -> pd.DataFrame:
         """Each case's subtype.
 
         Returns:
-            A row for each case: `sample_id`, `subtype`, `confidence` and `p_case`.
+            A row for each case: `sample_id`, `subtype`, `confidence`, `p_case`, and a `note` if it is an outlier.
 
         Example:
             >>> found.subtypes()["subtype"].nunique()
@@ -210,7 +276,7 @@ class Discovery:
         self._require_cases()
         start, inputs = time.perf_counter(), self._cases.files if self._cases else ()
         with Clock(Device(1)).stage("report"), new_folder(folder, overwrite, RUN, inputs) as fresh:
-            tables = self._tables()
+            tables = self._tables() | self._tables_across_k()
             pictures = draw_all(tables)
             (fresh / "figures").mkdir()
             for name, picture in pictures.items():
@@ -229,10 +295,10 @@ class Discovery:
         if not self._results.tables:
             raise InputError(f"a model alone can only assign; the rest needs its run folder, with {archive.CASES_NAME}")
 
-    def _table(self, name: str) -> pd.DataFrame:
+    def _table(self, name: str, needs: str | None = None) -> pd.DataFrame:
         self._require_cases()
         if name not in self._results.tables:
-            raise InputError(f"this run was not given {name}")
+            raise InputError(f"this run was not given {needs or name}")
         return self._results.tables[name].copy()
 
     def _runner(self) -> Runner:
@@ -246,6 +312,12 @@ class Discovery:
             plotted, seed = self._cases.plotted, self.summary["settings"]["seed"]
             tables |= figure_tables(self._runner(), self._results.model, plotted, tables["subtypes"], seed)
         return tables
+
+    def _tables_across_k(self) -> dict[str, pd.DataFrame]:
+        by_k = {f"k{k}": labels for k, labels in self._results.labels_by_k().items()}
+        if len(by_k) == 1:
+            return {}
+        return {"subtypes_by_k": self.subtypes()[["sample_id"]].assign(**by_k), "nesting": self.nesting()}
 
     def _explanations(self) -> Explanations:
         if self._cases is None:

@@ -53,6 +53,12 @@ def _print_table(table: "pd.DataFrame") -> None:
 def _print_discovery(found: "gx.Discovery", folder: Path) -> None:
     print(printable(found.summary["sentence"]))
     print(f"verdict: {found.verdict}\nk: {found.k}\nsizes: {', '.join(map(str, found.summary['sizes']))}")
+    if found.summary["stable"] is not None:
+        print(f"stable: {found.summary['stable']} of {found.k}")
+    if missing := found.summary["cohort"]["missing_share"]:
+        print(f"missing: {missing:.1%} of the values")
+    for warning in found.summary["warnings"]:
+        print(printable(f"warning: {warning}"))
     print(f"report: {folder / 'report.html'}")
 
 

@@ -1,5 +1,7 @@
 """How tight and how far apart given classes are. Labels count from 0, and every class has a member."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpuxspace.device.devices import to_host
@@ -13,18 +15,43 @@ _SILHOUETTE_SAMPLE = 10_000
 
 def silhouette(space: Space, labels: np.ndarray) -> float:
     """Above `MAX_EXACT_SILHOUETTE` points, the mean over a sample, each measured against all the points."""
-    device, xp, sizes = space.device, space.device.xp, np.bincount(labels)
     rows = np.arange(space.n)
     if space.n > MAX_EXACT_SILHOUETTE:
         rows = np.sort(np.random.default_rng(0).choice(space.n, min(space.n, _SILHOUETTE_SAMPLE), replace=False))
-    members = _one_hot(space, labels)
-    parts = space.map_distances(lambda block, tile: xp.sqrt(tile, out=tile) @ members, device.put(rows))
-    sums, own = to_host(xp.concatenate(parts)).astype(np.float64), (np.arange(len(rows)), labels[rows])
-    within = sums[own] / np.maximum(sizes[own[1]] - 1, 1)
-    sums[own] = np.inf
-    between = (sums / sizes).min(axis=1)
+    sums = _distance_sums(space, _one_hot(space, labels), rows)
+    return float(np.nanmin(_widths(sums, labels[rows], np.bincount(labels)), axis=1).mean())
+
+
+def silhouettes_and_splits(space: Space, labelings: Sequence[np.ndarray]) -> list[tuple[float, np.ndarray]]:
+    """For each labelling, its silhouette, and a (k, k) table of the silhouette of each pair of classes alone."""
+    members = space.device.put(np.hstack([_indicators(labels) for labels in labelings]), np.float32)
+    sums = _distance_sums(space, members, np.arange(space.n))
+    ends = np.cumsum([labels.max() + 1 for labels in labelings])
+    results = []
+    for labels, own_sums in zip(labelings, np.split(sums, ends[:-1], axis=1), strict=True):
+        sizes = np.bincount(labels)
+        widths = _widths(own_sums, labels, sizes)
+        totals = _indicators(labels).T @ np.nan_to_num(widths)
+        splits = (totals + totals.T) / np.maximum(sizes[:, None] + sizes, 1)
+        results.append((float(np.nanmin(widths, axis=1).mean()) if np.count_nonzero(sizes) > 1 else 0.0, splits))
+    return results
+
+
+def _distance_sums(space: Space, members: Array, rows: np.ndarray) -> np.ndarray:
+    xp = space.device.xp
+    parts = space.map_distances(lambda block, tile: xp.sqrt(tile, out=tile) @ members, space.device.put(rows))
+    return to_host(xp.concatenate(parts)).astype(np.float64)
+
+
+def _widths(sums: np.ndarray, own: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each point's silhouette against each other class; NaN against its own, or an empty one."""
+    cells = np.arange(len(own)), own
+    within = (sums[cells] / np.maximum(sizes[own] - 1, 1))[:, None]
+    between = sums / np.maximum(sizes, 1)
     widths = (between - within) / np.maximum(np.maximum(between, within), np.finfo(float).tiny)
-    return float(np.where(sizes[own[1]] > 1, widths, 0).mean())
+    widths[sizes[own] == 1] = 0
+    widths[cells] = widths[:, sizes == 0] = np.nan
+    return widths
 
 
 def centroid_indices(space: Space, labels: np.ndarray) -> tuple[float, float]:
@@ -52,4 +79,8 @@ def centroid_indices(space: Space, labels: np.ndarray) -> tuple[float, float]:
 
 
 def _one_hot(space: Space, labels: np.ndarray) -> Array:
-    return space.device.put(labels[:, None] == np.arange(labels.max() + 1), np.float32)
+    return space.device.put(_indicators(labels), np.float32)
+
+
+def _indicators(labels: np.ndarray) -> np.ndarray:
+    return labels[:, None] == np.arange(labels.max() + 1)

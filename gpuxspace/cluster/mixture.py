@@ -39,16 +39,16 @@ def _few_at_a_time(k: int, points: np.ndarray) -> list[slice]:
     return slices(k, max(1, VALUES_AT_ONCE // max(points.size, points.shape[1] ** 2)))
 
 
-def fit_mixture(points: np.ndarray, labels: np.ndarray, k: int, tuning: ClusteringParameters) -> tuple[Mixture, bool]:
-    """Expectation-maximisation from given labels, and whether it converged."""
+def fit_mixture(points: np.ndarray, labels: np.ndarray, k: int, tuning: ClusteringParameters) -> Mixture:
+    """A few steps of expectation-maximisation from given labels."""
     shares = (labels == np.arange(k)[:, None]).astype(np.float64)
     for _ in range(tuning.mixture_steps):
         mixture = gaussians(points, shares, tuning.ridge)
         before = shares
         shares = mixture.responsibilities(points)
         if np.abs(shares - before).max() < tuning.mixture_tolerance:
-            return mixture, True
-    return mixture, False
+            break
+    return mixture
 
 
 def gaussians(points: np.ndarray, shares: np.ndarray, ridge_share: float) -> Mixture:

@@ -97,9 +97,15 @@ def quantile_codes(numbers: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.unique(np.searchsorted(np.unique(cuts), numbers), return_inverse=True)[1]
 
 
+def contingency(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The count of each pair of codes, where the codes run from 0 without a gap."""
+    height, width = rows.max() + 1, columns.max() + 1
+    return np.bincount(rows * width + columns, minlength=height * width).reshape(height, width)
+
+
 def explained_share(classes: np.ndarray, categories: np.ndarray) -> float:
     """How much of the variance in class membership the categories explain, less what so many would by chance."""
-    table = pd.crosstab(categories, classes).to_numpy(np.float64)
+    table = contingency(categories, classes).astype(np.float64)
     n, used = table.sum(), len(table)
     within = n - ((table**2).sum(axis=1) / table.sum(axis=1)).sum()
     total = n - (table.sum(axis=0) ** 2).sum() / n

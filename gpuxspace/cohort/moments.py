@@ -28,9 +28,16 @@ class Moments(NamedTuple):
         centre = (count * mean).sum(axis=0, keepdims=True) / np.maximum(total, 1)
         return Moments(total, centre, (squares + count * (mean - centre) ** 2).sum(axis=0, keepdims=True))
 
+    def without(self, parts: "Moments") -> "Moments":
+        """One class, less each of these parts of it in turn."""
+        count = self.count - parts.count
+        offset = (self.mean - parts.mean) * parts.count / np.maximum(count, 1)
+        between = parts.count * (parts.mean - self.mean) ** 2 + count * offset**2
+        return Moments(count, self.mean + offset, np.maximum(self.squares - parts.squares - between, 0))
 
-def class_moments(device: Device, values: Array, classes: np.ndarray) -> Moments:
-    n_classes, n_features = int(classes.max()) + 1, values.shape[1]
+
+def class_moments(device: Device, values: Array, classes: np.ndarray, n_classes: int | None = None) -> Moments:
+    n_classes, n_features = n_classes or int(classes.max()) + 1, values.shape[1]
     bands = -(-n_features // _COLUMNS)
     parts = max(1, min(device.sum_jobs // (bands * n_classes), len(classes) // 64))
     sums = device.xp.zeros((parts, n_classes, 3, n_features))

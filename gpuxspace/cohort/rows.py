@@ -73,8 +73,8 @@ class Rows:
         width = max(self.shape[1], self.stored.values.shape[1], _LEAST_WIDTH)
         return slices(len(self.chosen), max(64, values // width))
 
-    def loaded(self, device: Device) -> "Rows":
-        return Rows.ready(self.values(device), self.memo)
+    def loaded(self, device: Device, depths: np.ndarray | None = None) -> "Rows":
+        return Rows.ready(self.values(device, depths), self.memo)
 
     def with_transform(self, transform: Transform, columns: np.ndarray | None = None) -> "Rows":
         """Keep only these columns, and transform them. `auto` reads a few rows, to see whether they are counts."""
@@ -85,8 +85,8 @@ class Rows:
             transform = "log-cpm" if are_counts else "none"
         return replace(self, transformation=Transformation(transform, columns))
 
-    def values(self, device: Device) -> Array:
-        """As a float32 matrix on the device. The caller must not write to it."""
+    def values(self, device: Device, depths: np.ndarray | None = None) -> Array:
+        """As a float32 matrix on the device. The caller must not write to it. Log-CPM fills in the `depths`."""
         if self.are_as_stored:
             whole = device.put(self.stored.values)
             if not self.stored.is_finite and _has_infinity(device, whole):
@@ -99,7 +99,9 @@ class Rows:
         write = device.writer()
 
         def fill(block: slice) -> None:
-            transformed = self._transformed(preparer, self.chosen[block])
+            transformed, totals = self._transformed(preparer, self.chosen[block])
+            if depths is not None and totals is not None:
+                depths[block] = to_host(totals)
             write(out[block], adjustment.subset(block).applied_to(transformed))
 
         preparer.map(fill, self.stored.reads(preparer, self.chosen))
@@ -110,7 +112,7 @@ class Rows:
         parts = [to_host(self.stored.read(rows[block])) for block in self.stored.reads(host, rows)]
         return self.transformation.kept_columns(host, np.concatenate(parts).astype(np.float32, copy=False))
 
-    def _transformed(self, device: Device, rows: np.ndarray) -> Array:
+    def _transformed(self, device: Device, rows: np.ndarray) -> tuple[Array, Array | None]:
         with np.errstate(over="ignore"):
             whole = device.put(self.stored.read(rows), np.float32)
         block = self.transformation.kept_columns(device, whole)

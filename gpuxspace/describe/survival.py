@@ -31,6 +31,14 @@ class Outcomes(NamedTuple):
     event: np.ndarray
     patient_of: np.ndarray  # for each case
 
+    def once_each(self, copy_of: np.ndarray | None) -> "Outcomes":
+        """Cases with one code are one patient, who has the first outcome that is known for any of them."""
+        if copy_of is None:
+            return self
+        patient_of = pd.factorize(copy_of)[0]
+        first = pd.DataFrame({"time": self.time, "event": self.event}).iloc[self.patient_of].groupby(patient_of).first()
+        return Outcomes(self.name, first["time"].to_numpy(), first["event"].to_numpy(), patient_of)
+
 
 def read_outcomes(
     time: pd.Series, event: pd.Series, cases: np.ndarray | slice = slice(None), patients: pd.Series | None = None

@@ -14,30 +14,39 @@ from gpuxspace.parameters import Parameters
 from gpuxspace.recipes.background import disease_effect
 
 
-class ClusterProfiles(NamedTuple):
+class StandardisedSamples(NamedTuple):
     device: Device
-    standardised: Array  # (samples, features)
+    values: Array  # (samples, features)
     is_case: np.ndarray
-    labels: np.ndarray  # for each case
-    controls: Moments
-    clusters: Moments
     shift: np.ndarray  # of each feature, from controls to cases
     certainty: np.ndarray  # of that shift
 
     @classmethod
-    def of(cls, device: Device, samples: CaseControl, labels: np.ndarray, tuning: Parameters) -> "ClusterProfiles":
+    def of(cls, device: Device, samples: CaseControl, tuning: Parameters) -> "StandardisedSamples":
         moments = class_moments(device, samples.values, samples.is_case)
         scaler = Scaler.of(moments)
-        shift, certainty = disease_effect(moments, scaler, tuning.background)
-        standardised = scaler.apply(device, samples.values, np.arange(samples.size), tuning.views.max_score)
-        classes = class_moments(device, standardised, with_controls(samples.is_case, labels))
-        controls, clusters = classes.of(slice(0, 1)), classes.of(slice(1, None))
-        return cls(device, standardised, samples.is_case, labels, controls, clusters, shift, certainty)
+        values = scaler.apply(device, samples.values, np.arange(samples.size), tuning.views.max_score)
+        return cls(device, values, samples.is_case, *disease_effect(moments, scaler, tuning.background))
 
     def project(self, directions: np.ndarray) -> np.ndarray:
         """Each sample's position along each column."""
         on_device = self.device.put(np.ascontiguousarray(directions), np.float32)
-        return to_host(product(self.device, self.standardised, on_device)).astype(np.float64)
+        return to_host(product(self.device, self.values, on_device)).astype(np.float64)
+
+    def moments(self, classes: np.ndarray) -> Moments:
+        return class_moments(self.device, self.values, classes)
+
+
+class ClusterProfiles(NamedTuple):
+    samples: StandardisedSamples
+    labels: np.ndarray  # for each case
+    controls: Moments
+    clusters: Moments
+
+    @classmethod
+    def of(cls, samples: StandardisedSamples, labels: np.ndarray) -> "ClusterProfiles":
+        classes = samples.moments(with_controls(samples.is_case, labels))
+        return cls(samples, labels, classes.of(slice(0, 1)), classes.of(slice(1, None)))
 
 
 def scaled_offsets(clusters: Moments, sizes: np.ndarray) -> np.ndarray:

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from gpuxspace.cohort.moments import Moments, class_moments
+from gpuxspace.cohort.moments import Moments
 from gpuxspace.inference.clusters import ClusterProfiles, between_squares, scaled_offsets
 from gpuxspace.parameters import SharedGroupParameters
 
 
 def controls_split_alike(profiles: ClusterProfiles, tuning: SharedGroupParameters) -> bool:
     """Put each control with the nearest cluster. Do those groups of controls differ as the clusters do?"""
-    is_case = profiles.is_case
+    is_case = profiles.samples.is_case
     sizes = profiles.clusters.count[:, 0]
     k = len(sizes)
     offsets = scaled_offsets(profiles.clusters, sizes)
-    placed = profiles.project(offsets.T)
+    placed = profiles.samples.project(offsets.T)
     if _parts_cases_from_controls(placed, is_case, tuning):
         return False
 
@@ -27,11 +27,11 @@ def controls_split_alike(profiles: ClusterProfiles, tuning: SharedGroupParameter
     classes = np.full(len(is_case), k)  # The cases are set aside in a class of their own.
     classes[~is_case] = nearest
     case_groups = profiles.clusters.of(matched)
-    control_groups = class_moments(profiles.device, profiles.standardised, classes).of(matched)
+    control_groups = profiles.samples.moments(classes).of(matched)
     case_offsets = scaled_offsets(case_groups, sizes[matched])
     control_offsets = scaled_offsets(control_groups, sizes[matched])
 
-    case_variance = profiles.project(control_offsets.T)[is_case].var(axis=0).sum()
+    case_variance = profiles.samples.project(control_offsets.T)[is_case].var(axis=0).sum()
     parted = ((case_offsets @ control_offsets.T) ** 2).sum() / max(case_variance, 1e-30)
     if parted < tuning.parted_variance * sizes.sum() + tuning.parted_margin * (k - 1):
         return False

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.case_control import CaseControl
-from gpuxspace.cohort.rows import Rows
 from gpuxspace.engines.native import NativeEngine
 from gpuxspace.engines.runner import Runner
 from gpuxspace.options import Settings
 from gpuxspace.recipes.fitted import FittedRecipe
+from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.trees.forest import Growth
 
 _ROC_POINTS = 200
@@ -25,10 +24,9 @@ class Discrimination(NamedTuple):
     roc: pd.DataFrame
 
 
-def measure_discrimination(
-    runner: Runner, samples: CaseControl, fit: FittedRecipe, settings: Settings
-) -> Discrimination:
-    scored, scores, source = _held_out_scores(runner, samples, fit, settings)
+def measure_discrimination(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Discrimination:
+    samples = prepared.everyone
+    scored, scores, source = _held_out_scores(runner, prepared, fit, settings)
     known = ~np.isnan(scores)
     scored, scores = scored[known], scores[known]
     is_case = samples.is_case[scored]
@@ -46,27 +44,27 @@ def measure_discrimination(
 
 
 def _held_out_scores(
-    runner: Runner, samples: CaseControl, fit: FittedRecipe, settings: Settings
+    runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Which samples were scored, their scores, and where those come from.
 
-    A balanced bootstrap almost never leaves out a sample of a rare class, and other models keep no such score.
-    Then a second, native forest is grown, in which each tree leaves out 37% of each class.
+    A balanced bootstrap almost never leaves out a sample of a rare class, other models keep no such score, and
+    screened features were chosen on every sample. Then a second, native forest is grown on all the features, in which
+    each tree leaves out 37% of each class.
     """
-    tuning = settings.parameters.forest
+    samples, part, tuning = prepared.everyone, prepared.part, settings.parameters.forest
     rarer_share = np.bincount(samples.is_case[fit.trained_on]).min() / len(fit.trained_on)
     times_drawn = 1 if samples.groups is not None else 0.5 / rarer_share
     held_out_trees = fit.model.ensemble.n_trees * math.exp(-times_drawn)
     if fit.model.out_of_bag is not None and held_out_trees >= tuning.min_held_out_trees:
         return fit.trained_on, fit.model.out_of_bag, "out of bag"
 
-    part = samples.subset(fit.fitted_on)
     min_leaf = max(1, part.size // tuning.second_forest_leaves)
     growth = Growth(tuning.second_forest_trees, settings.seed, min_leaf, part.patients)
     grow = NativeEngine(runner.device).forest
-    second = runner.run("held-out forest", grow, Rows.ready(fit.values), part.is_case, growth, runner.workers)
+    second = runner.run("held-out forest", grow, part.rows, part.is_case, growth, runner.workers)
     assert second.out_of_bag is not None
-    return fit.fitted_on, second.out_of_bag, "out of bag, in a second forest"
+    return prepared.positions, second.out_of_bag, "out of bag, in a second forest"
 
 
 def auroc(scores: np.ndarray, is_case: np.ndarray) -> float:

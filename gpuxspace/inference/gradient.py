@@ -16,10 +16,10 @@ class Gradient(NamedTuple):
 
 
 def find_gradient(profiles: ClusterProfiles, tuning: GradientParameters) -> Gradient:
-    is_case, clusters, weight = profiles.is_case, profiles.clusters, profiles.certainty
-    line = profiles.shift * weight
+    is_case, clusters, weight = profiles.samples.is_case, profiles.clusters, profiles.samples.certainty
+    line = profiles.samples.shift * weight
     direction = line / (np.linalg.norm(line) or 1) * weight
-    severity = profiles.project(direction[:, None])[:, 0]
+    severity = profiles.samples.project(direction[:, None])[:, 0]
     of_cases, of_controls = severity[is_case], severity[~is_case]
 
     in_cases = _coherence(of_cases, direction, clusters.pooled(), tuning)

@@ -15,29 +15,30 @@ from gpuxspace.options import Settings
 from gpuxspace.parameters import SizeParameters
 from gpuxspace.recipes.background import Background
 from gpuxspace.recipes.fitted import FittedRecipe
+from gpuxspace.recipes.preparation import Prepared
+from gpuxspace.recipes.registry import RECIPES
 
 NULL_STREAM, RESAMPLE_STREAM = 1, 2  # of random numbers
 
-_SMALL_BYTES = 64 << 20  # Up to this size, refits run side by side.
+SMALL_BYTES = 64 << 20  # Up to this size, refits run side by side.
 
 
 class Subsample(NamedTuple):
     """The samples on which the recipe is refitted: all of them, unless they are many."""
 
-    samples: CaseControl
+    samples: CaseControl  # with the features that the recipe saw
+    positions: np.ndarray  # among the prepared samples
     cases: np.ndarray  # positions among all the cases
     is_whole: bool
 
     @classmethod
-    def of(cls, samples: CaseControl, fit: FittedRecipe, settings: Settings) -> "Subsample":
-        limits = settings.parameters.size
+    def of(cls, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> "Subsample":
+        limits, part = settings.parameters.size, prepared.part
+        part = part._replace(rows=part.rows.with_transform("none", fit.screened))
         enough = limits.refitted_samples_per_subtype * settings.ks[-1]
-        positions = samples.subsample(max(samples_refitted(samples.rows.shape, limits), enough), settings.seed)
-        part = samples.subset(positions)
-        if np.isin(positions, fit.fitted_on).all():  # They are on the device already.
-            part = part._replace(rows=Rows.ready(fit.values).subset(np.searchsorted(fit.fitted_on, positions)))
-        cases = np.searchsorted(samples.cases, positions[part.is_case])
-        return cls(part, cases, part.size == samples.size)
+        positions = part.subsample(max(samples_refitted(part.rows.shape, limits), enough), settings.seed)
+        cases = prepared.cases[np.isin(part.cases, positions)]
+        return cls(part.subset(positions), positions, cases, len(positions) == prepared.everyone.size)
 
 
 class Original(NamedTuple):
@@ -55,13 +56,19 @@ def samples_refitted(shape: tuple[int, int], limits: SizeParameters) -> int:
     return min(n_samples, limits.max_refitted_samples, affordable)
 
 
+def refit(
+    runner: Runner, samples: CaseControl, settings: Settings, background: Background | None = None
+) -> FittedRecipe:
+    return RECIPES[settings.recipe](runner, Prepared.of(runner.device, samples, settings), settings, background)
+
+
 def refit_each(runner: Runner, task: Task[Result], original: Original, pieces: Iterable[Any]) -> list[Result]:
     values, copula = original.samples.values, original.copula
     if runner.workers.remote:
         values = to_host(values)
         copula = copula and copula.to_host()
     samples = original.samples._replace(rows=Rows.ready(values))
-    small = samples.rows.nbytes <= _SMALL_BYTES and runner.fits_side_by_side
+    small = samples.rows.nbytes <= SMALL_BYTES and runner.fits_side_by_side
     return list(runner.map(task, original._replace(samples=samples, copula=copula), pieces, small=small))
 
 

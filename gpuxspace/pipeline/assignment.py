@@ -21,9 +21,10 @@ from gpuxspace.engines.runner import Runner
 from gpuxspace.errors import InputError, listing
 from gpuxspace.linalg.products import product
 from gpuxspace.pipeline.design import LabelledCohort, announce_text_columns
-from gpuxspace.pipeline.pooling import WITHHELD, pooled
+from gpuxspace.pipeline.pooling import WITHHELD
 from gpuxspace.recipes.encoder import Encoder
-from gpuxspace.recipes.fitted import Classifier, FittedRecipe, Partition
+from gpuxspace.recipes.fitted import Classifier, FittedRecipe
+from gpuxspace.recipes.preparation import Prepared
 
 UNASSIGNED = "unassigned"
 MIN_COVERAGE = 0.8  # of the model's weight, in each view
@@ -61,14 +62,14 @@ class SubtypeModel(NamedTuple):
 
 
 def freeze(
-    device: Device, cohort: LabelledCohort, fit: FittedRecipe, partition: Partition, p_case: np.ndarray
+    cohort: LabelledCohort, prepared: Prepared, fit: FittedRecipe, classifier: Classifier, p_case: np.ndarray
 ) -> SubtypeModel:
-    cases = np.flatnonzero(cohort.samples.is_case[fit.fitted_on])
+    device, cases = prepared.device, prepared.part.cases
     step = math.ceil(len(cases) / _REFERENCE_CASES)
     importance = np.zeros(len(cohort.feature_names), np.float32)
     importance[fit.explanations.columns] = to_host(device.xp.abs(fit.explanations.values[::step]).sum(axis=0))
     importance = _shares(importance)
-    reference = fit.values[device.put(cases[::step])]
+    reference = prepared.part.values[device.put(cases[::step])]
     spread, weighted, present = _spreads(device, reference, fit.encoder.scaler, importance)
     least_like_a_case = min(np.quantile(p_case, _RARE, method="lower"), np.quantile(fit.encoded.p_case, _RARE))
     training_range = TrainingRange(
@@ -88,7 +89,7 @@ def freeze(
         encoder=fit.encoder,
         importance=importance,
         training_range=training_range,
-        classifier=pooled(partition.classifier, fit.encoded.coordinates, partition.labels),
+        classifier=classifier,
         abundance=_abundance(device, reference) if transform == "log-cpm" else None,
     )
 

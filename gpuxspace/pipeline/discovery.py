@@ -1,34 +1,37 @@
-"""Discovery, step by step: fit the recipe, test it, decide, and describe the subtypes."""
+"""Discovery, step by step: fit the recipe, test it, find the consensus at each k, decide, and describe the subtypes."""
 
 import logging
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from gpuxspace.cluster.islands import are_outliers
 from gpuxspace.cluster.prototypes import Prototypes
 from gpuxspace.cohort.case_control import CaseControl
-from gpuxspace.cohort.moments import Moments, class_moments
-from gpuxspace.describe.covariates import compare_covariate
-from gpuxspace.describe.gene_sets import pathway_table
-from gpuxspace.describe.markers import marker_table, with_controls
-from gpuxspace.describe.survival import compare_survival
-from gpuxspace.device.devices import Device
+from gpuxspace.describe.covariates import Covariate, compare_covariate
 from gpuxspace.engines.runner import Runner
-from gpuxspace.errors import InputError
+from gpuxspace.errors import InputError, listing
 from gpuxspace.inference.discrimination import measure_discrimination
-from gpuxspace.inference.null_test import NullTest, against_null, without_null
+from gpuxspace.inference.evidence import Evidence
+from gpuxspace.inference.grouping import Grouping, best_grouping, groupings_of, with_other_causes, with_silhouettes
+from gpuxspace.inference.null_test import against_null
 from gpuxspace.inference.refits import Subsample
-from gpuxspace.inference.stability import Stability, compare_refits, refit_resamples
-from gpuxspace.inference.verdict import judge
+from gpuxspace.inference.resampling import Resamples, recluster_resamples, refit_resamples
+from gpuxspace.inference.tightness import Layout
+from gpuxspace.inference.verdict import Facts, as_asked_for, judge
 from gpuxspace.options import KChoice, Settings
-from gpuxspace.pipeline.assignment import SubtypeModel, freeze
+from gpuxspace.pipeline.assignment import freeze
+from gpuxspace.pipeline.audit import audit
 from gpuxspace.pipeline.design import LabelledCohort, announce, with_adjustment
+from gpuxspace.pipeline.levels import Describer
 from gpuxspace.pipeline.memory import require_room
 from gpuxspace.pipeline.plotted import PlottedCases
-from gpuxspace.pipeline.pooling import pooled
+from gpuxspace.pipeline.pooling import announce_withheld
+from gpuxspace.pipeline.results import RunResults
 from gpuxspace.recipes.fitted import FittedRecipe, Partition
+from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.recipes.registry import RECIPES
 
 MAX_K = 1000
@@ -37,87 +40,81 @@ MIN_CASES, MIN_CONTROLS = 10, 5
 log = logging.getLogger("gpuxspace")
 
 
-class RunResults(NamedTuple):
-    """What a run folder stores."""
-
-    summary: dict[str, Any]
-    tables: dict[str, pd.DataFrame]
-    coordinates: np.ndarray  # of the cases, where they were clustered
-    model: SubtypeModel
-    model_holds_cases: bool = False  # as one does that was stored in format 1
-
-    def shareable_model(self) -> SubtypeModel:
-        if not self.model_holds_cases:
-            return self.model
-        labels = self.tables["subtypes"]["subtype"].to_numpy()
-        return self.model._replace(classifier=pooled(self.model.classifier, self.coordinates, labels))
+class Tested(NamedTuple):
+    subsample: Subsample
+    evidence: Evidence
+    resamples: Resamples | None
+    groupings: list[Grouping]  # for each k
 
 
 def find_subtypes(
     runner: Runner, cohort: LabelledCohort, settings: Settings
 ) -> tuple[RunResults, CaseControl, PlottedCases]:
     """The results; the samples, with their adjustment fitted; and the cases that the figures will show."""
-    device = runner.device
+    device, tuning = runner.device, settings.parameters
     _require_enough(cohort.samples)
     settings = _with_feasible_k(settings, len(cohort.samples.cases))
     require_room(device, cohort.samples, settings)
     announce(cohort)
     log.info("Trying k = %s", ", ".join(map(str, settings.ks)))
-    samples = with_adjustment(device, cohort.samples)
-    cohort = cohort._replace(samples=samples)
+    cohort = cohort._replace(samples=with_adjustment(device, cohort.samples))
+    with runner.clock.stage("prepare"):
+        prepared = Prepared.of(device, cohort.samples, settings)
+        audited = audit(cohort, prepared, tuning)
 
-    fit = RECIPES[settings.recipe](runner, samples, settings)
-    discrimination = measure_discrimination(runner, samples, fit, settings)
-    subsample, test = _test(runner, Subsample.of(samples, fit, settings), fit, settings)
-    evidence = test.evidence
-    verdict = judge(discrimination, test, _covariates(cohort, fit.partitions[evidence.k].labels), settings)
-
-    partition = fit.partitions[verdict.k] if verdict.k > 1 else _one_group(fit)
-    labels, confidence = partition.labels, partition.confidence
-    for name in partition.not_converged:
-        log.warning("At k = %d, %s did not converge; cases between subtypes are less sure", verdict.k, name)
-    stability = _stability(runner, subsample, labels, verdict.k, settings)
-    if stability is not None:
-        confidence = stability.confidence(device, subsample, fit.encoded.coordinates, labels)
+    fit = RECIPES[settings.recipe](runner, prepared, settings)
+    discrimination = measure_discrimination(runner, prepared, fit, settings)
+    subsample, evidence, resamples, groupings = (_tested if settings.is_tested else _untested)(
+        runner, prepared, fit, settings
+    )
 
     with runner.clock.stage("markers"):
-        moments, mean_shap = _profiles(device, samples, fit, labels)
-        markers = marker_table(moments, mean_shap, cohort.feature_names, stability and stability.markers)
-        model = freeze(device, cohort, fit, partition, discrimination.p_case)
+        covariates = _named_covariates(cohort) + audited.covariates
+        n_controls = len(np.unique(prepared.everyone.patients[cohort.samples.controls]))
+        facts = {}
+        for grouping in groupings:
+            labels = grouping.partition.labels
+            compared = [compare_covariate(each, labels, tuning.confounding) for each in covariates]
+            facts[grouping.k] = Facts(discrimination, evidence, grouping, compared, n_controls, tuning)
+        is_outlier = _outliers(prepared, fit, settings)
+        outcomes = cohort.outcomes and cohort.outcomes.once_each(audited.copy_of)
+        describer = Describer(cohort, prepared, fit, subsample, resamples, outcomes, is_outlier, tuning)
+        levels = {k: describer.level(each.grouping, as_asked_for(each), each.covariates) for k, each in facts.items()}
 
-    calls = {
-        "sample_id": cohort.sample_ids[samples.cases],
-        "subtype": labels,
-        "confidence": confidence,
-        "p_case": discrimination.p_case,
+        chosen = best_grouping(groupings, tuning).k
+        verdict = judge(facts[chosen])
+        if not (verdict.keeps_clusters or settings.k.is_fixed):  # The covariates then describe the rejected clusters.
+            levels, chosen = {1: describer.level(_one_group(fit), verdict, facts[chosen].covariates), **levels}, 1
+        model = freeze(cohort, prepared, fit, levels[chosen].classifier, discrimination.p_case)
+
+    sample_ids = cohort.sample_ids[cohort.samples.cases]
+    calls = {"sample_id": sample_ids, "subtype": 0, "confidence": 1.0, "p_case": discrimination.p_case}
+    tables = {
+        "subtypes": pd.DataFrame(calls | {"note": np.where(is_outlier, "outlier", "").astype(object)}),
+        "roc": discrimination.roc,
     }
-    tables = {"subtypes": pd.DataFrame(calls), "markers": markers, "roc": discrimination.roc}
+    if not np.isnan(groupings[0].silhouette):
+        tables["evidence"] = _evidence_table(evidence, groupings, settings)
     summary = {
-        "verdict": verdict.words,
-        "sentence": verdict.sentence,
-        "k": verdict.k,
+        **levels[chosen].summary,
+        "chosen_k": chosen,
         "k_tried": settings.ks,
         "p_value": evidence.p_value,
-        "sizes": np.bincount(labels),
+        "p_value_from": None if not evidence.draws else "fitted tail" if evidence.from_tail else "count",
+        "null_draws": evidence.draws,
         "auroc": discrimination.auroc,
         "auroc_from": discrimination.source,
-        "jaccard": None if stability is None else pd.DataFrame(stability.jaccard).mean().to_numpy(),
-        "confidence_from": "model" if stability is None else "refits",
-        "not_converged": partition.not_converged,
-        "covariates": _covariates(cohort, labels) if verdict.k > 1 else [],
-        "survival": None,
-        "cohort": cohort.description,
+        "outliers": sample_ids[is_outlier],
+        "warnings": audited.warnings + _announced_outliers(sample_ids[is_outlier]),
+        "cohort": cohort.description | audited.description,
     }
-    if evidence.table["observed"].notna().any():
-        tables["evidence"] = evidence.table
-    if stability is not None:
-        tables["stability"] = stability.table()
-    if cohort.outcomes is not None:
-        summary["survival"], tables["survival"] = compare_survival(cohort.outcomes, labels, confidence)
-    if cohort.gene_sets:
-        tables["gene_sets"] = pathway_table(cohort.gene_sets, mean_shap)
-    results = RunResults(summary, tables, fit.encoded.coordinates, model)
-    return results, samples, PlottedCases(device, samples, fit, settings.seed)
+    for name in summary["not_converged"]:
+        log.warning("At k = %d, %s did not converge; cases between subtypes are less sure", chosen, name)
+    announce_withheld(summary["sizes"])
+    results = RunResults(summary, tables, fit.encoded.coordinates, model, levels=levels)
+    if resamples is not None:
+        results = results._replace(resampled_cases=resamples.cases)
+    return results.at(chosen), cohort.samples, PlottedCases(prepared, settings.seed)
 
 
 def _require_enough(samples: CaseControl) -> None:
@@ -140,45 +137,69 @@ def _with_feasible_k(settings: Settings, n_cases: int) -> Settings:
     return replace(settings, k=KChoice(tried, settings.k.is_fixed))
 
 
-def _test(runner: Runner, subsample: Subsample, fit: FittedRecipe, settings: Settings) -> tuple[Subsample, NullTest]:
-    """If there are null draws, the subsample comes back loaded, and the resamples reuse it."""
-    if settings.ks == (1,) or not settings.null_draws:
-        return subsample, without_null(runner.device, subsample, fit, settings)
+def _tested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Tested:
+    device, clock, tuning = runner.device, runner.clock, settings.parameters
+    subsample = Subsample.of(prepared, fit, settings)
     if not subsample.is_whole:
-        runner.clock.approximate("evidence and stability", f"from a subsample of {subsample.samples.size:,}")
-    with runner.clock.stage("null draws"):
-        subsample = subsample._replace(samples=subsample.samples.loaded(runner.device))
-        return subsample, against_null(runner, subsample, fit, settings)
+        clock.approximate("evidence and stability", f"from a subsample of {subsample.samples.size:,}")
+    with clock.stage("null draws"):
+        subsample = subsample._replace(samples=subsample.samples.loaded(device))
+        evidence, layout = against_null(runner, subsample, fit, settings)
+    with clock.stage("resamples"):
+        resamples = refit_resamples(runner, subsample, settings)
+        groupings = groupings_of(device.host, fit, resamples, settings)
+        groupings = with_silhouettes(device.host, groupings, layout, subsample.cases, evidence, tuning)
+        return Tested(subsample, evidence, resamples, with_other_causes(device, groupings, subsample, tuning))
 
 
-def _stability(
-    runner: Runner, subsample: Subsample, labels: np.ndarray, k: int, settings: Settings
-) -> Stability | None:
-    if k == 1 or not settings.null_draws:
-        return None
-    with runner.clock.stage("resamples"):
-        refits = refit_resamples(runner, subsample.samples, settings, k)
-    return compare_refits(labels[subsample.cases], k, refits) if refits else None
+def _untested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Tested:
+    host, subsample = runner.device.host, Subsample.of(prepared, fit, settings)
+    evidence, resamples = Evidence(pd.DataFrame({"k": settings.ks})), None
+    with runner.clock.stage("clustering", runner.clock.ran_by["clustering"]):
+        if settings.recipe == "default" and settings.ks != (1,):
+            resamples = recluster_resamples(host, prepared, fit, settings)
+        groupings = groupings_of(host, fit, resamples, settings)
+        if not settings.k.is_fixed:
+            layout = Layout(fit.encoded.coordinates[subsample.cases], None)
+            groupings = with_silhouettes(host, groupings, layout, subsample.cases, evidence, settings.parameters)
+    return Tested(subsample, evidence, resamples, groupings)
 
 
-def _profiles(
-    device: Device, samples: CaseControl, fit: FittedRecipe, labels: np.ndarray
-) -> tuple[Moments, np.ndarray]:
-    """Among the samples that the views saw: the moments of the controls and each subtype, and its mean explanation."""
-    is_case = samples.is_case[fit.fitted_on]
-    fitted_labels = labels[np.searchsorted(samples.cases, fit.fitted_on[is_case])]
-    mean_shap = np.zeros((labels.max() + 1, fit.values.shape[1]))
-    if len(fit.explanations.columns):
-        means = class_moments(device, fit.explanations.values, fitted_labels).mean
-        mean_shap[: len(means), fit.explanations.columns] = means
-    return class_moments(device, fit.values, with_controls(is_case, fitted_labels)), mean_shap
+def _evidence_table(evidence: Evidence, groupings: list[Grouping], settings: Settings) -> pd.DataFrame:
+    silhouettes = [each.silhouette for each in groupings]
+    if not evidence.draws:
+        return evidence.table.assign(observed=silhouettes)
+    return evidence.table.assign(
+        weakest_split=[each.weakest_split for each in groupings],
+        consensus_silhouette=silhouettes,
+        least_jaccard=[each.least_jaccard for each in groupings],
+        stable=pd.Series([each.stable_subtypes(settings.parameters) for each in groupings], dtype=float),
+    )
 
 
-def _covariates(cohort: LabelledCohort, labels: np.ndarray) -> list[dict[str, Any]]:
-    return [compare_covariate(column[cohort.samples.is_case], labels) for column in cohort.covariates]
+def _named_covariates(cohort: LabelledCohort) -> list[Covariate]:
+    adjusted, is_case = cohort.description["adjusted_for"], cohort.samples.is_case
+    return [Covariate.of(column[is_case], adjusted=str(column.name) in adjusted) for column in cohort.covariates]
 
 
-def _one_group(fit: FittedRecipe) -> Partition:
+def _outliers(prepared: Prepared, fit: FittedRecipe, settings: Settings) -> np.ndarray:
+    """For each case. Only the default recipe looks, among the cases that it was fitted on."""
+    is_outlier = np.zeros(len(fit.encoded.coordinates), bool)
+    if fit.linear is not None:
+        is_outlier[prepared.cases] = are_outliers(prepared.device, fit.linear, settings.parameters.clustering)
+    return is_outlier
+
+
+def _announced_outliers(sample_ids: np.ndarray) -> list[str]:
+    if len(sample_ids) == 0:
+        return []
+    subject = "1 case is an outlier" if len(sample_ids) == 1 else f"{len(sample_ids):,} cases are outliers"
+    warning = f"{subject}, far from the others and no subtype: {listing(sample_ids, 5)}."
+    log.warning("%s", warning)
+    return [warning]
+
+
+def _one_group(fit: FittedRecipe) -> Grouping:
     coordinates = fit.encoded.coordinates
     anywhere = Prototypes(np.zeros_like(coordinates[:1]), np.zeros(1, np.int64))
-    return Partition(np.zeros(len(coordinates), np.int64), np.ones(len(coordinates)), anywhere)
+    return Grouping(1, Partition(np.zeros(len(coordinates), np.int64), np.ones(len(coordinates)), anywhere))

@@ -6,13 +6,12 @@ from gpuxspace.device.devices import Device
 from gpuxspace.device.memory import require_host_memory, require_memory
 from gpuxspace.embed import isomap
 from gpuxspace.engines.runner import ENGINES
-from gpuxspace.inference.refits import samples_refitted
+from gpuxspace.inference.refits import SMALL_BYTES, samples_refitted
 from gpuxspace.linalg.space import GRAM_MAX_POINTS
 from gpuxspace.options import Settings
 from gpuxspace.pipeline.plotted import MAX_POINTS, PlottedCases
 from gpuxspace.recipes.default import VIEWS, components, min_leaf
-from gpuxspace.recipes.fitted import samples_fitted
-from gpuxspace.recipes.paper import is_exact
+from gpuxspace.recipes.preparation import samples_prepared
 from gpuxspace.trees import forest, treeshap
 
 _OVERHEAD = 150 << 20
@@ -26,8 +25,8 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     tuning, trees = settings.parameters, settings.n_trees
     n, p = samples.rows.shape
     paper = settings.recipe == "paper"
-    whole = evaluating or (paper and is_exact(samples, tuning.size))
-    fitted = n if whole else samples_fitted((n, p), tuning.size)
+    fitted = n if evaluating else samples_prepared(samples, settings)
+    seen = p if paper else min(p, tuning.size.screened_features)
     cases = len(samples.cases) * fitted // n
     trained = n if paper else fitted
     growth = forest.Growth(trees, min_leaf=1 if paper else min_leaf(fitted, tuning.forest))
@@ -36,16 +35,18 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     matrix = 0 if fitted == n and samples.rows.is_in_place(device) else 4 * fitted * p
     streamed = 0 if fitted == n else 12 * p * samples.rows.blocks(device.values_streamed)[0].stop
     bins = trained * p * ENGINES[settings.engine].training_bytes + 1024 * p
-    explanations = 4 * cases * min(p, nodes // 3 + 1)
+    explanations = 4 * cases * min(seen, nodes // 3 + 1)
     explaining = explanations + treeshap.scratch_needed(device, cases, p, trees, nodes)
     gram = 4 * min(cases, max(GRAM_MAX_POINTS, p)) ** 2
-    axes = components(settings) * (170 * min(p, 2 * cases) + 20 * p)
+    axes = components(settings) * (170 * min(seen, fitted + cases) + 40 * p)
+    refitted = samples_refitted((n, seen), tuning.size)
+    refits_at_once = device.blocks_at_once if 4 * refitted * seen <= SMALL_BYTES else 1
     stages = {
         "training": bins + 50 * nodes + forest.scratch_needed(device, trained, growth) + streamed,
         "treeshap": explaining + streamed,
-        "views": 2 * explanations + gram if paper else explanations + 4 * fitted * p + max(axes, 2000 * p),
+        "views": 2 * explanations + gram if paper else explanations + 16 * fitted * seen + max(axes, 2000 * seen),
         "embeddings": 7 * cases * p + gram + 4 * min(cases, isomap.MAX_EXACT) ** 2 if evaluating else 0,
-        "refits": explaining + 22 * samples_refitted((n, p), tuning.size) * p if settings.null_draws else 0,
+        "refits": explaining + refits_at_once * 30 * refitted * seen if settings.is_tested else 0,
         "figures": explanations + 4 * min(cases, MAX_POINTS) * p if matrix else 0,
     }
     blocks = min(_COPIES_OF_A_BLOCK * device.block_bytes * device.blocks_at_once, _WORK_PER_VALUE * n * p + 2 * gram)
@@ -62,7 +63,7 @@ def _mixture_bytes(device: Device, samples: CaseControl, settings: Settings) -> 
     covariances = 8 * dimensions**2 * (sum(settings.ks) + 2 * largest_k)
     point_values = dimensions * min(n_cases, settings.parameters.size.max_clustered_cases)
     work = 40 * max(point_values, min(largest_k * point_values, VALUES_AT_ONCE))
-    fits_at_once = 1 + (device.blocks_at_once if settings.null_draws else 0)
+    fits_at_once = 1 + device.host.blocks_at_once
     return fits_at_once * (covariances + work) + 8 * dimensions * n_cases
 
 

@@ -7,19 +7,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.model import kept_apart
 from gpuxspace.cohort.moments import imputed
-from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.embed.shared import EmbeddingSpace
 from gpuxspace.engines.runner import Runner
 from gpuxspace.pipeline.assignment import SubtypeModel
-from gpuxspace.recipes.fitted import FittedRecipe
 from gpuxspace.recipes.paper import explanation_space
+from gpuxspace.recipes.preparation import Prepared
 
 MAX_POINTS = 3000
+FIGURE_TABLES = "spaces", "heatmap"
 
 _HEATMAP_CASES, _HEATMAP_FEATURES = 400, 48
 
@@ -33,14 +32,13 @@ class PlottedCases:
 
     _waiting: ClassVar[WeakKeyDictionary["PlottedCases", Array]] = WeakKeyDictionary()
 
-    def __init__(self, device: Device, samples: CaseControl, fit: FittedRecipe, seed: int) -> None:
-        shown = np.flatnonzero(samples.is_case[fit.fitted_on])
-        count = min(len(shown), MAX_POINTS)
-        shown = shown[np.sort(np.random.default_rng(seed).choice(len(shown), count, replace=False))]
-        self.cases = np.searchsorted(samples.cases, fit.fitted_on[shown])
-        self.rows = samples.rows.subset(fit.fitted_on[shown])
-        if not samples.rows.is_in_place(device):
-            self._waiting[self] = Rows.ready(fit.values).subset(shown).values(device)
+    def __init__(self, prepared: Prepared, seed: int) -> None:
+        device, rows, cases = prepared.device, prepared.everyone.rows, prepared.part.cases
+        chosen = np.sort(np.random.default_rng(seed).choice(len(cases), min(len(cases), MAX_POINTS), replace=False))
+        self.cases = prepared.cases[chosen]
+        self.rows = rows.subset(prepared.positions[cases[chosen]])
+        if not rows.is_in_place(device):
+            self._waiting[self] = prepared.part.rows.subset(cases[chosen]).values(device)
 
     @classmethod
     def release_all(cls) -> None:
@@ -70,6 +68,13 @@ def figure_tables(
             embeddings[[f"{name}_{reduction}_1", f"{name}_{reduction}_2"]] = to_host(plane.value)
     heatmap = _heatmap(to_host(explanations.values), model.feature_names[explanations.columns], calls)
     return {"spaces": embeddings, "heatmap": heatmap}
+
+
+def relabelled(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The figures' tables with the subtypes of another k. The heatmap keeps its features."""
+    subtype_of = dict(zip(tables["subtypes"]["sample_id"], tables["subtypes"]["subtype"], strict=True))
+    changed = {name: tables[name].assign(subtype=tables[name]["sample_id"].map(subtype_of)) for name in FIGURE_TABLES}
+    return changed | {"heatmap": changed["heatmap"].sort_values("subtype", kind="stable", ignore_index=True)}
 
 
 def _heatmap(explanations: np.ndarray, names: np.ndarray, calls: pd.DataFrame) -> pd.DataFrame:

@@ -25,11 +25,6 @@ log = logging.getLogger("gpuxspace")
 def pooled(classifier: Classifier, coordinates: np.ndarray, labels: np.ndarray) -> Classifier:
     """The same classifier, as nearly as it can be without single cases."""
     small = np.bincount(labels) < MIN_SUBTYPE
-    if small.any():
-        log.warning(
-            "`assign` will not call subtype %s: the model would disclose its one or two cases",
-            listing(np.flatnonzero(small)),
-        )
     if small.all() or len(small) == 1:
         return Prototypes(np.zeros((1, coordinates.shape[1]), np.float32), np.array([WITHHELD if small.all() else 0]))
     if isinstance(classifier, Mixture):
@@ -38,6 +33,11 @@ def pooled(classifier: Classifier, coordinates: np.ndarray, labels: np.ndarray) 
     subtypes = np.flatnonzero(~small)
     pools = [(mean, subtype) for subtype in subtypes for mean in _means(coordinates[labels == subtype], size)]
     return Prototypes(*map(np.array, zip(*pools, strict=True)))
+
+
+def announce_withheld(sizes: np.ndarray) -> None:
+    if len(small := np.flatnonzero(sizes < MIN_SUBTYPE)):
+        log.warning("`assign` will not call subtype %s: the model would disclose its one or two cases", listing(small))
 
 
 def _without(mixture: Mixture, clusters: np.ndarray) -> Mixture:

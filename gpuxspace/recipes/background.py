@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuxspace.cohort.case_control import CaseControl
-from gpuxspace.cohort.moments import Moments, Scaler, class_moments
+from gpuxspace.cohort.moments import Moments, Scaler
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.linalg.products import product
 from gpuxspace.linalg.weighted import Axes, Weighting, principal_axes, weight_column
-from gpuxspace.parameters import BackgroundParameters, Parameters
+from gpuxspace.parameters import BackgroundParameters, Parameters, ViewParameters
 
 
 class Background(NamedTuple):
@@ -20,35 +20,35 @@ class Background(NamedTuple):
     """
 
     scaler: Scaler
+    units: np.ndarray  # each feature's standard deviation, capped
     certainty: np.ndarray  # that each feature differs between cases and controls
     plain: Axes  # the controls' axes in the features' own units: those to damp, and one more
     standardised: Axes
 
     @classmethod
-    def of(cls, device: Device, samples: CaseControl, parameters: Parameters) -> "Background":
+    def of(cls, device: Device, samples: CaseControl, moments: Moments, parameters: Parameters) -> "Background":
         tuning = parameters.background
-        moments = class_moments(device, samples.values, samples.is_case)
         scaler = Scaler.of(moments)
         controls = scaler.apply(device, samples.values, samples.controls, parameters.views.max_score)
         n, width = controls.shape
         most = min(tuning.max_damped_axes, n // 2, width // 2)
         standardised = principal_axes(device, controls, Weighting.of(device, np.ones(width)), most + 1)
         # A factor that was left out would make clusters of its own. A third as many axes again show the noise.
-        needed = 1 + 4 * _distinct_factors(standardised.squares, tuning) // 3
+        needed = 1 + 4 * distinct_factors(standardised.squares, tuning) // 3
 
         def axes_kept(usual: int) -> int:
             supported = min(usual, n // tuning.controls_per_axis)
             return 1 + min(most, max(supported, needed))
 
-        plain = principal_axes(device, controls, Weighting.of(device, scaler.deviation), axes_kept(tuning.damped_axes))
+        units = _capped(scaler.deviation, parameters.views)
+        plain = principal_axes(device, controls, Weighting.of(device, units), axes_kept(tuning.damped_axes))
         standardised = standardised.leading(axes_kept(tuning.damped_standardised_axes))
         _, certainty = disease_effect(moments, scaler, tuning)
-        return cls(scaler, certainty, Axes(*map(to_host, plain)), Axes(*map(to_host, standardised)))
+        return cls(scaler, units, certainty, Axes(*map(to_host, plain)), Axes(*map(to_host, standardised)))
 
     def damping(self, device: Device, cases: Array, controls: Array, tuning: BackgroundParameters) -> Weighting:
         """Back to the features' own units, with the controls' axes damped."""
-        units = Weighting.of(device, self.scaler.deviation)
-        return _damped(device, cases, controls, units, self.plain, tuning)
+        return _damped(device, cases, controls, Weighting.of(device, self.units), self.plain, tuning)
 
     def disease_weighting(
         self, device: Device, cases: Array, controls: Array, tuning: BackgroundParameters
@@ -59,21 +59,28 @@ class Background(NamedTuple):
         return damped._replace(after=weight_column(device, self.certainty))
 
 
-def disease_effect(moments: Moments, scaler: Scaler, tuning: BackgroundParameters) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's shift from controls to cases in standard deviations, and its certainty from 0 to 1."""
-    known = (moments.count > 0).all(axis=0) & (scaler.deviation > 0)
-    shift = np.where(known, moments.mean[1] - moments.mean[0], 0) / np.where(known, scaler.deviation, 1)
-    t_squared = shift**2 / (1 / np.maximum(moments.count, 1)).sum(axis=0)
-    return shift, t_squared / (t_squared + tuning.half_weight_t**2)
+def _capped(deviation: np.ndarray, tuning: ViewParameters) -> np.ndarray:
+    """Genes keep their relative scale, but a few columns in other units get none, nor do those of a narrow table."""
+    descending = np.sort(deviation[deviation > 0])[::-1]
+    widest = max(tuning.widest_features, int(tuning.widest_share * len(descending)))
+    return np.minimum(deviation, descending[:widest].min(initial=np.inf))
 
 
-def _distinct_factors(squares: np.ndarray, tuning: BackgroundParameters) -> int:
+def distinct_factors(squares: np.ndarray, tuning: BackgroundParameters) -> int:
     """Tissues or sites end in a cliff: a drop in variance that is greater than the whole decline after it."""
     squares = squares[squares > 0]
     drops = squares[:-1] / squares[1:]
     decline_after = squares[1:] / squares[-1:]
     cliffs = np.flatnonzero((drops > tuning.cliff) & (drops > decline_after))
     return 1 + int(cliffs.max(initial=-1))
+
+
+def disease_effect(moments: Moments, scaler: Scaler, tuning: BackgroundParameters) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's shift from controls to cases in standard deviations, and its certainty from 0 to 1."""
+    known = (moments.count > 0).all(axis=0) & (scaler.deviation > 0)
+    shift = np.where(known, moments.mean[1] - moments.mean[0], 0) / np.where(known, scaler.deviation, 1)
+    t_squared = shift**2 / (1 / np.maximum(moments.count, 1)).sum(axis=0)
+    return shift, t_squared / (t_squared + tuning.half_weight_t**2)
 
 
 def _damped(
@@ -96,7 +103,7 @@ def _damped(
 
     patterns = axes.copy()
     stands_out = squares > tuning.strong_axis * max(squares[-1], 1e-6 * squares[0])
-    if strong := max(int(stands_out.sum()), _distinct_factors(squares, tuning)):
+    if strong := max(int(stands_out.sum()), distinct_factors(squares, tuning)):
         scores = np.vstack([case_scores, control_scores])[:, :strong]
         patterns[:, :strong] = weighting.before * _regressed(device, cases, controls, scores)
     shrinkage = device.put(1 - np.sqrt(noise / (noise + excess)), np.float32)

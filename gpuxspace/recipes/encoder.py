@@ -31,6 +31,8 @@ class Encoder(NamedTuple):
         inputs: dict[Input, Array] = {"explanations": explanations.values}
         if any(view.reads == "features" for view in self.views):
             inputs["features"] = self.scaler.apply(runner.device, values, np.arange(len(values)), self.max_score)
+        if any(view.reads == "bounded features" for view in self.views):
+            inputs["bounded features"] = runner.device.xp.tanh(inputs["features"])
         return Encoded(transform_views(runner.device, self.views, inputs), self.probability(explanations))
 
     def probability(self, explanations: Explanations) -> np.ndarray:

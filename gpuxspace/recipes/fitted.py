@@ -1,4 +1,4 @@
-"""What every recipe is given, and what it yields."""
+"""What a recipe yields."""
 
 from typing import NamedTuple, Protocol
 
@@ -6,13 +6,11 @@ import numpy as np
 
 from gpuxspace.cluster.mixture import Mixture
 from gpuxspace.cluster.prototypes import Prototypes
-from gpuxspace.cohort.case_control import CaseControl
-from gpuxspace.device.team import Array
 from gpuxspace.engines.runner import Runner
 from gpuxspace.options import Settings
-from gpuxspace.parameters import SizeParameters
 from gpuxspace.recipes.background import Background
 from gpuxspace.recipes.encoder import Encoded, Encoder
+from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.trees.explanations import Explanations
 from gpuxspace.trees.forest import Model
 
@@ -34,20 +32,14 @@ class FittedRecipe(NamedTuple):
     encoded: Encoded  # of every case
     model: Model
     trained_on: np.ndarray  # the samples that the model saw
-    fitted_on: np.ndarray  # the samples that the views saw: all of them, unless they are very many
-    values: Array  # of `fitted_on`, on the device
-    explanations: Explanations  # of the cases among `fitted_on`
-    background: Background | None = None
+    explanations: Explanations  # of the prepared cases
+    linear: np.ndarray | None = None  # those cases in views of the features alone, where a gap is no artefact of trees
+    screened: np.ndarray | None = None  # the features that it saw, if not all
+    background: Background | None = None  # of those features
 
 
 class Recipe(Protocol):
     def __call__(
-        self, runner: Runner, samples: CaseControl, settings: Settings, background: Background | None = None
+        self, runner: Runner, prepared: Prepared, settings: Settings, background: Background | None = None
     ) -> FittedRecipe:
         """`background` is from an earlier fit on the same controls and the same values of each feature."""
-
-
-def samples_fitted(shape: tuple[int, int], limits: SizeParameters) -> int:
-    n_samples, n_features = shape
-    affordable = max(limits.min_fitted_samples, limits.max_fitted_values // n_features)
-    return min(n_samples, limits.max_fitted_samples, affordable)

@@ -7,8 +7,7 @@ import numpy as np
 from gpuxspace.cluster.hierarchy import by_size, cut
 from gpuxspace.cluster.linkage import FEW_POINTS
 from gpuxspace.cluster.prototypes import Prototypes, micro_tree
-from gpuxspace.cohort.case_control import CaseControl
-from gpuxspace.cohort.moments import Scaler, class_moments
+from gpuxspace.cohort.moments import Scaler
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.embed.shared import EmbeddingSpace
 from gpuxspace.engines.runner import Runner
@@ -16,10 +15,10 @@ from gpuxspace.linalg.eigen import ROUGH
 from gpuxspace.linalg.pca import pca
 from gpuxspace.linalg.space import Space
 from gpuxspace.options import Settings
-from gpuxspace.parameters import SizeParameters
 from gpuxspace.recipes.background import Background
 from gpuxspace.recipes.encoder import Encoded, Encoder
-from gpuxspace.recipes.fitted import FittedRecipe, Partition, samples_fitted
+from gpuxspace.recipes.fitted import FittedRecipe, Partition
+from gpuxspace.recipes.preparation import Prepared, is_exact
 from gpuxspace.recipes.views import View, transform_views
 from gpuxspace.trees.explanations import Explanations
 from gpuxspace.trees.forest import Growth
@@ -30,22 +29,13 @@ _LONG = 30  # seconds
 log = logging.getLogger("gpuxspace")
 
 
-def is_exact(samples: CaseControl, limits: SizeParameters) -> bool:
-    n_samples, n_features = shape = samples.rows.shape
-    fits = n_samples * n_features <= limits.max_linked_values or samples_fitted(shape, limits) == n_samples
-    return fits and len(samples.cases) <= limits.max_linked_cases
-
-
 def fit_paper(
-    runner: Runner, samples: CaseControl, settings: Settings, background: Background | None = None
+    runner: Runner, prepared: Prepared, settings: Settings, background: Background | None = None
 ) -> FittedRecipe:
     """The controls only train the model, so there is no use for a background."""
     device, clock, tuning = runner.device, runner.clock, settings.parameters
+    samples, part = prepared.everyone, prepared.part
     exact = is_exact(samples, tuning.size)
-    everyone = np.arange(samples.size)
-    fitted_on = everyone if exact else samples.subsample(samples_fitted(samples.rows.shape, tuning.size), settings.seed)
-    with clock.stage("prepare"):
-        part = samples.subset(fitted_on).loaded(device)
 
     growth = Growth(settings.n_trees, settings.seed, groups=samples.groups)
     model = runner.train(part.rows if exact else samples.rows, samples.is_case, growth, tuning.boosting)
@@ -59,7 +49,7 @@ def fit_paper(
     with clock.stage("views"):
         count = tuning.views.paper_components if exact else tuning.views.micro_cluster_components
         views = [_principal_view(space, len(explanations.columns), count)]
-        scaler = Scaler.of(class_moments(device, part.values, part.is_case))
+        scaler = Scaler.of(prepared.moments)
         encoder = Encoder(model.ensemble, model.log_odds, scaler, tuning.views.max_score, views)
 
     if exact:
@@ -70,7 +60,7 @@ def fit_paper(
     else:
         encoded = encoder.encode_all(runner, samples.rows.subset(samples.cases))
         partitions = _by_micro_clusters(runner, encoded.coordinates, settings)
-    return FittedRecipe(encoder, partitions, encoded, model, everyone, fitted_on, part.values, explanations)
+    return FittedRecipe(encoder, partitions, encoded, model, np.arange(samples.size), explanations)
 
 
 def explanation_space(device: Device, explanations: Explanations) -> EmbeddingSpace:

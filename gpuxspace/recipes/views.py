@@ -11,7 +11,8 @@ from gpuxspace.linalg.products import product
 from gpuxspace.linalg.space import unit_rows
 from gpuxspace.linalg.weighted import Weighting, projection
 
-Input = Literal["explanations", "features"]  # TreeSHAP values of the used features, or all features standardised
+# TreeSHAP values of the used features; all features, standardised; or the hyperbolic tangent of those.
+Input = Literal["explanations", "features", "bounded features"]
 Inputs = Mapping[Input, Array]
 
 
@@ -32,6 +33,14 @@ class View(NamedTuple):
     def components(self) -> int:
         return len(self.origin)
 
+    def widened(self, columns: np.ndarray, n_features: int) -> "View":
+        """The same view, for a wider matrix in which its features are these columns."""
+        if self.reads == "explanations":
+            return self
+        axes = np.zeros((n_features, self.components), np.float32)
+        axes[columns] = self.axes
+        return self._replace(axes=axes)
+
     def transform(self, scores: np.ndarray) -> np.ndarray:
         """From scores along the axes to coordinates."""
         centred = scores - self.origin
@@ -40,15 +49,17 @@ class View(NamedTuple):
 
 def transform_views(device: Device, views: Sequence[View], inputs: Inputs) -> np.ndarray:
     """The views' coordinates, side by side."""
+    return side_by_side(views, _scores(device, views, inputs))
+
+
+def centre_views(device: Device, views: Sequence[View], inputs: Inputs) -> tuple[list[View], dict[str, np.ndarray]]:
+    """The views with their origins at the mean of these inputs, and the inputs' scores in each."""
     scores = _scores(device, views, inputs)
+    return [view._replace(origin=scores[view.name].mean(axis=0)) for view in views], scores
+
+
+def side_by_side(views: Sequence[View], scores: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.hstack([view.transform(scores[view.name]) for view in views])
-
-
-def centre_views(device: Device, views: Sequence[View], inputs: Inputs) -> tuple[list[View], np.ndarray]:
-    """The views with their origins at the mean of these inputs, and the inputs' coordinates."""
-    scores = _scores(device, views, inputs)
-    views = [view._replace(origin=scores[view.name].mean(axis=0)) for view in views]
-    return views, np.hstack([view.transform(scores[view.name]) for view in views])
 
 
 def columns_of(views: Sequence[View]) -> dict[str, slice]:

@@ -17,8 +17,8 @@ import pandas as pd
 
 from gpuxspace.errors import InputError
 from gpuxspace.pipeline.assignment import SubtypeModel
-from gpuxspace.pipeline.discovery import RunResults
-from gpuxspace.store.model_format import restored_model, stored_model
+from gpuxspace.pipeline.results import Level, RunResults
+from gpuxspace.store.model_format import restored_classifier, restored_model, stored_classifier, stored_model
 
 FORMAT_VERSION = 2
 MODEL_NAME, CASES_NAME = "model.npz", "cases.npz"
@@ -31,6 +31,7 @@ _SHARED_SUMMARY = (
     "k",
     "p_value",
     "sizes",
+    "stable",
     "auroc",
     "settings",
     "parameters",
@@ -48,14 +49,28 @@ def write_run(results: RunResults, folder: Path) -> None:
 
 
 def _stored_cases(results: RunResults, identity: str) -> Stored:
-    arrays, tables = {"coordinates": results.coordinates}, dict[str, list[Any]]()
-    for name, table in results.tables.items():
-        tables[name] = []
+    tables, arrays = _stored_tables(results.tables)
+    arrays |= {"coordinates": results.coordinates, "resampled_cases": results.resampled_cases}
+    levels = {}
+    for k, level in results.levels.items():
+        level_tables, level_arrays = _stored_tables(level.tables)
+        classifier, classifier_arrays = stored_classifier(level.classifier)
+        levels[k] = {"summary": level.summary, "tables": level_tables, "classifier": classifier}
+        level_arrays |= classifier_arrays | {"resamples": level.resamples}
+        arrays |= {f"k{k}.{key}": array for key, array in level_arrays.items()}
+    return {"model": identity, "summary": results.summary, "tables": tables, "levels": levels}, arrays
+
+
+def _stored_tables(tables: dict[str, pd.DataFrame]) -> Stored:
+    """Numbers are arrays, and text is in the document."""
+    document, arrays = dict[str, Any](), {}
+    for name, table in tables.items():
+        document[name] = []
         for position, (heading, column) in enumerate(table.items()):
             if numeric := pd.api.types.is_numeric_dtype(column):
                 arrays[f"table.{name}.{position}"] = column.to_numpy()
-            tables[name].append([heading, None if numeric else column.tolist()])
-    return {"model": identity, "summary": results.summary, "tables": tables}, arrays
+            document[name].append([heading, None if numeric else column.tolist()])
+    return document, arrays
 
 
 def _identity(model_arrays: Mapping[str, np.ndarray]) -> str:
@@ -84,7 +99,7 @@ def read_run(run: str | Path, *, cases: bool = True) -> RunResults:
     with _opened(path) as (document, arrays):
         model = restored_model(document, arrays)
         if document["format_version"] == 1:
-            return _with_cases(model, document, arrays)._replace(model_holds_cases=True)
+            return _with_cases(model, document, arrays)
         alone = RunResults(document["summary"], {}, np.empty((0, 0), np.float32), model)
         identity = _identity(arrays)
     if not (cases and path.with_name(CASES_NAME).is_file()):
@@ -116,8 +131,21 @@ def _opened(path: Path) -> Iterator[Stored]:
 
 
 def _with_cases(model: SubtypeModel, document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> RunResults:
-    tables = {name: _table(name, columns, arrays) for name, columns in document["tables"].items()}
-    return RunResults(document["summary"], tables, arrays["coordinates"], model)
+    results = RunResults(document["summary"], _tables(document, arrays), arrays["coordinates"], model)
+    if document["format_version"] == 1:
+        return results._replace(model_holds_cases=True)
+    levels = {int(k): _level(f"k{k}.", level, arrays) for k, level in document["levels"].items()}
+    return results._replace(levels=levels, resampled_cases=arrays["resampled_cases"])
+
+
+def _level(prefix: str, document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Level:
+    own = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+    classifier = restored_classifier(document["classifier"], own)
+    return Level(document["summary"], _tables(document, own), classifier, own["resamples"])
+
+
+def _tables(document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, pd.DataFrame]:
+    return {name: _table(name, columns, arrays) for name, columns in document["tables"].items()}
 
 
 def _table(name: str, columns: list[Any], arrays: Mapping[str, np.ndarray]) -> pd.DataFrame:

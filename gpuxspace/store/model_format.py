@@ -11,6 +11,7 @@ from gpuxspace.cohort.adjustment import Term
 from gpuxspace.cohort.moments import Scaler
 from gpuxspace.pipeline.assignment import SubtypeModel, TrainingRange
 from gpuxspace.recipes.encoder import Encoder
+from gpuxspace.recipes.fitted import Classifier
 from gpuxspace.recipes.views import View
 from gpuxspace.trees.ensemble import LEAF, NODE_TYPES, Ensemble, Nodes
 
@@ -43,7 +44,8 @@ _CLASSIFIERS: dict[str, tuple[Any, Keys]] = {
     ),
     "prototypes": (Prototypes, {"classifier.points": "points", "classifier.labels": "labels"}),
 }
-_AXES = {"explanations": "shap_axes", "features": "feature_axes"}  # The views of one input lie side by side.
+# The views of one input lie side by side.
+_AXES = {"explanations": "shap_axes", "features": "feature_axes", "bounded features": "bounded_axes"}
 
 
 def _stored(record: object, keys: Keys) -> dict[str, Any]:
@@ -54,16 +56,26 @@ def _fields(stored: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
     return {field: stored[key] for key, field in keys.items()}
 
 
+def stored_classifier(classifier: Classifier) -> tuple[str, dict[str, np.ndarray]]:
+    name = next(name for name, (kind, _) in _CLASSIFIERS.items() if isinstance(classifier, kind))
+    return name, _stored(classifier, _CLASSIFIERS[name][1])
+
+
+def restored_classifier(name: str, arrays: Arrays) -> Classifier:
+    kind, keys = _CLASSIFIERS[name]
+    return kind(**_fields(arrays, keys))
+
+
 def stored_model(model: SubtypeModel) -> tuple[Document, dict[str, np.ndarray]]:
     encoder, views = model.encoder, model.encoder.views
-    classifier = next(name for name, (kind, _) in _CLASSIFIERS.items() if isinstance(model.classifier, kind))
+    classifier, classifier_arrays = stored_classifier(model.classifier)
     unread = np.zeros((len(model.feature_names), 0), np.float32)
     axes = {key: [view.axes for view in views if view.reads == reads] for reads, key in _AXES.items()}
     optional = {"effects": model.effects, "abundance": model.abundance}
     arrays = {
         **_stored(encoder.ensemble.nodes, _NODES),
         **_stored(encoder.scaler, _SCALER),
-        **_stored(model.classifier, _CLASSIFIERS[classifier][1]),
+        **classifier_arrays,
         "tree_starts": encoder.ensemble.starts,
         **{key: np.hstack(parts or [unread]) for key, parts in axes.items()},
         "origin": np.concatenate([view.origin for view in views]),
@@ -95,7 +107,6 @@ def restored_model(document: Document, arrays: Arrays) -> SubtypeModel:
         max_score=document["max_score"],
         views=_restored_views(document["views"], arrays),
     )
-    classifier, classifier_keys = _CLASSIFIERS[document["classifier"]]
     model = SubtypeModel(
         feature_names=names,
         transform=document["transform"],
@@ -104,7 +115,7 @@ def restored_model(document: Document, arrays: Arrays) -> SubtypeModel:
         encoder=encoder,
         importance=arrays["importance"],
         training_range=TrainingRange(**_fields(document["envelope"], _TRAINING_RANGE)),
-        classifier=classifier(**_fields(arrays, classifier_keys)),
+        classifier=restored_classifier(document["classifier"], arrays),
         abundance=arrays.get("abundance"),
     )
     _require_consistent(model)
@@ -147,6 +158,6 @@ def _require_consistent(model: SubtypeModel) -> None:
         splits = np.flatnonzero(tree.left != LEAF)
         sound &= np.array_equal(np.sort(tree.left[splits]), np.arange(1, len(tree.left), 2))
         sound &= len(tree.left) % 2 == 1 and bool((tree.left[splits] > splits).all())
-    widths = {"explanations": len(ensemble.used_features()), "features": n_features}
+    widths = {"explanations": len(ensemble.used_features()), "features": n_features, "bounded features": n_features}
     if not (sound and all(len(view.axes) == widths[view.reads] for view in model.encoder.views)):
         raise ValueError("its trees or arrays do not fit together")

@@ -20,6 +20,7 @@ class Output(NamedTuple):
 
 _RUN = (
     *("summary.json", "subtypes.tsv", "markers.tsv", "gene_sets.tsv", "report.html", "model.npz", "cases.npz"),
+    *("subtypes_by_k.tsv", "nesting.tsv"),
     *(f"figures/{name}.{kind}" for name in _FIGURES for kind in ("svg", "png", "tsv")),
 )
 _EVALUATION = ("summary.json", "table1.tsv", "figure1.png", "figure1.svg", "figure1.tsv")

@@ -69,3 +69,8 @@ class Ensemble(NamedTuple):
         position = np.zeros(self.n_features, np.int32)
         position[columns] = np.arange(len(columns))
         return self._replace(nodes=self.nodes._replace(feature=position[self.nodes.feature]), n_features=len(columns))
+
+    def widened(self, columns: np.ndarray, n_features: int) -> "Ensemble":
+        """The same model, for a wider matrix in which its features are these columns."""
+        feature = columns[self.nodes.feature].astype(np.int32)
+        return self._replace(nodes=self.nodes._replace(feature=feature), n_features=n_features)

@@ -70,7 +70,7 @@ def grow(team: Team, data: Training, rules: Rules, first_tree: int, work: Worksp
                 feature, cut = best_split(team, data.codes, source, node, draw(draw(key, _NODES), index), rules)
             if feature < 0:
                 _write(out, tree, index, LEAF, 0, 0.0, False, node)
-                _vote(votes, source, out_start, out_stop, int64(node.cases * VOTE_SCALE / node.weight))
+                _vote(votes, source, out_start, out_stop, _balanced_vote(node, root))
                 continue
 
             column = data.codes[feature * rules.n_samples : (feature + 1) * rules.n_samples]
@@ -191,6 +191,13 @@ def _write(
         out.left[tree, index], out.feature[tree, index] = left, feature
         out.threshold[tree, index], out.missing_left[tree, index] = threshold, missing_left
         out.cover[tree, index], out.value[tree, index] = node.weight, node.cases / node.weight if left == LEAF else 0
+
+
+@routine
+def _balanced_vote(leaf: Node, root: Node) -> int:
+    """As if the tree had drawn both classes equally: one that leaves out a case tends to have fewer cases."""
+    cases, controls = leaf.cases / max(root.cases, 1), (leaf.weight - leaf.cases) / max(root.weight - root.cases, 1)
+    return int64(VOTE_SCALE * cases / (cases + controls))
 
 
 @routine

@@ -1,0 +1,121 @@
+"""The subtypes at each k: the consensus of the resamples, how well they come back, and what else they could be."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxspace.cluster.consensus import consensus, overlaps, votes
+from gpuxspace.cluster.prototypes import nearest_of
+from gpuxspace.device.devices import Device
+from gpuxspace.inference.clusters import ClusterProfiles, StandardisedSamples
+from gpuxspace.inference.confounding import controls_split_alike
+from gpuxspace.inference.evidence import Evidence
+from gpuxspace.inference.gradient import Gradient, find_gradient
+from gpuxspace.inference.refits import Subsample
+from gpuxspace.inference.resampling import Resamples
+from gpuxspace.inference.tightness import Layout
+from gpuxspace.options import Settings
+from gpuxspace.parameters import Parameters
+from gpuxspace.recipes.fitted import FittedRecipe, Partition
+from gpuxspace.recipes.partitioning import partition_like
+
+
+class Grouping(NamedTuple):
+    """What was not measured keeps its default."""
+
+    k: int
+    partition: Partition
+    jaccard: np.ndarray | None = None  # (refits, subtypes): overlap with the refit's most similar cluster
+    silhouette: float = np.nan
+    weakest_split: float = np.nan
+    unsupported_split: tuple[int, int] | None = None  # two subtypes that one population would part as sharply
+    gradient: Gradient = Gradient(varies_in_severity=False, gives_the_clusters=False)
+    shared_with_controls: bool = False
+
+    @property
+    def least_jaccard(self) -> float:
+        return np.nan if self.jaccard is None else float(self.jaccard.mean(axis=0).min())
+
+    def stable_subtypes(self, tuning: Parameters) -> int | None:
+        return None if self.jaccard is None else int((self.jaccard.mean(axis=0) >= tuning.stability.stable).sum())
+
+
+def groupings_of(host: Device, fit: FittedRecipe, resamples: Resamples | None, settings: Settings) -> list[Grouping]:
+    """The paper's recipe keeps its one fit's clusters, as published; its resamples only judge them."""
+    if resamples is None:
+        return [Grouping(k, partition) for k, partition in fit.partitions.items()]
+    coordinates, cases, tuning = fit.encoded.coordinates, resamples.cases, settings.parameters.clustering
+    voter = np.arange(len(coordinates))
+    if len(cases) < len(coordinates):  # A case that no resample labelled takes the votes of the nearest that one did.
+        voter = nearest_of(host, coordinates[cases], coordinates)
+        voter[cases] = np.arange(len(cases))
+
+    def at(k: int) -> Grouping:
+        partition, labelings, were_refitted = fit.partitions[k], resamples.labelings[k], resamples.kept is not None
+        if settings.recipe == "default":
+            agreed = consensus(host, labelings, k, settings.seed, tuning)
+            called = partition_like(host, coordinates, cases, agreed, k, tuning, refine=not were_refitted)
+            partition = called or partition
+        labels = partition.labels
+        confidence = votes(labels[cases], labelings, k)[voter, labels]
+        jaccard = overlaps(labels[cases], labelings, k).max(axis=2) if were_refitted else None
+        return Grouping(k, partition._replace(confidence=confidence), jaccard)
+
+    return host.map(at, settings.ks)
+
+
+def with_silhouettes(
+    host: Device,
+    groupings: Sequence[Grouping],
+    layout: Layout,
+    cases: np.ndarray,
+    evidence: Evidence,
+    tuning: Parameters,
+) -> list[Grouping]:
+    """The layout is of these cases."""
+    tightness = layout.tightness(host, [each.partition.labels[cases] for each in groupings], tuning.clustering)
+    needed = evidence.table["split_needed"] if evidence.draws else np.full(len(groupings), -np.inf)
+    return [
+        each._replace(
+            silhouette=silhouette,
+            weakest_split=split,
+            unsupported_split=None if split > least else tuple(pair.tolist()),
+        )
+        for each, silhouette, split, pair, _, least in zip(groupings, *tightness, needed, strict=True)
+    ]
+
+
+def with_other_causes(
+    device: Device, groupings: Sequence[Grouping], subsample: Subsample, tuning: Parameters
+) -> list[Grouping]:
+    """Two ways in which clusters can be real and still not be subtypes."""
+    samples = StandardisedSamples.of(device, subsample.samples, tuning)
+
+    def checked(grouping: Grouping) -> Grouping:
+        _, labels = np.unique(grouping.partition.labels[subsample.cases], return_inverse=True)
+        profiles = ClusterProfiles.of(samples, labels)
+        shared = controls_split_alike(profiles, tuning.shared_groups)
+        return grouping._replace(gradient=find_gradient(profiles, tuning.gradient), shared_with_controls=shared)
+
+    return [checked(each) for each in groupings]
+
+
+def best_grouping(groupings: Sequence[Grouping], tuning: Parameters) -> Grouping:
+    """Of those whose splits are all supported, the tightest and most stable; or a finer one that is as good."""
+    if any(each.jaccard is None for each in groupings):
+        return max(groupings, key=lambda each: np.nan_to_num(each.silhouette))
+    least = tuning.clustering.cases_per_subtype
+    sizeable = [each for each in groupings if np.bincount(each.partition.labels).min() >= least] or groupings
+    eligible = [each for each in sizeable if each.unsupported_split is None] or sizeable
+    scores = [max(each.silhouette, 0) * each.least_jaccard for each in eligible]
+    as_good = (1 - tuning.verdict.k_margin) * max(scores)
+    return max(
+        (each for each, score in zip(eligible, scores, strict=True) if score >= as_good or _is_plain(each, tuning)),
+        key=lambda each: each.k,
+    )
+
+
+def _is_plain(grouping: Grouping, tuning: Parameters) -> bool:
+    """One far subtype gives the best silhouette by itself, however distinct the others are."""
+    return grouping.unsupported_split is None and grouping.least_jaccard >= tuning.verdict.plain

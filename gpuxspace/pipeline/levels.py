@@ -1,0 +1,99 @@
+"""Describe the subtypes at one k: markers, stability, survival and gene sets."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuxspace.cohort.moments import class_moments
+from gpuxspace.describe.gene_sets import pathway_table
+from gpuxspace.describe.markers import RIVALS, Contrasts, contrasts, marker_table, refit_frequencies, with_controls
+from gpuxspace.describe.survival import Outcomes, compare_survival
+from gpuxspace.device.devices import to_host
+from gpuxspace.inference.grouping import Grouping
+from gpuxspace.inference.refits import Subsample
+from gpuxspace.inference.resampling import Resamples
+from gpuxspace.inference.verdict import Verdict
+from gpuxspace.parameters import Parameters
+from gpuxspace.pipeline.design import LabelledCohort
+from gpuxspace.pipeline.pooling import pooled
+from gpuxspace.pipeline.results import Level
+from gpuxspace.recipes.fitted import FittedRecipe
+from gpuxspace.recipes.preparation import Prepared
+
+
+class Describer(NamedTuple):
+    """What every k has in common."""
+
+    cohort: LabelledCohort
+    prepared: Prepared
+    fit: FittedRecipe
+    subsample: Subsample
+    resamples: Resamples | None
+    outcomes: Outcomes | None
+    is_outlier: np.ndarray  # for each case
+    tuning: Parameters
+
+    def level(self, grouping: Grouping, verdict: Verdict, covariates: list[dict[str, Any]]) -> Level:
+        k, (labels, confidence, classifier, not_converged) = grouping.k, grouping.partition
+        labelings = None if self.resamples is None else self.resamples.labelings.get(k)
+        confidence = np.where(self.is_outlier & (k > 1), 0, confidence)
+        mean_shap = self._mean_explanations(labels, k)
+        tables = {
+            "calls": pd.DataFrame({"subtype": labels, "confidence": confidence}),
+            "markers": self._markers(grouping, mean_shap),
+        }
+        summary = {
+            "verdict": verdict.words,
+            "sentence": verdict.sentence,
+            "k": k,
+            "sizes": np.bincount(labels),
+            "stable": grouping.stable_subtypes(self.tuning),
+            "jaccard": None if grouping.jaccard is None else grouping.jaccard.mean(axis=0),
+            "confidence_from": "model"
+            if labelings is None
+            else "reclustering"
+            if grouping.jaccard is None
+            else "refits",
+            "not_converged": not_converged,
+            "covariates": covariates,
+            "survival": None,
+        }
+        if grouping.jaccard is not None:
+            subtypes = np.arange(k).repeat(len(grouping.jaccard))
+            tables["stability"] = pd.DataFrame({"subtype": subtypes, "jaccard": grouping.jaccard.T.ravel()})
+        if self.outcomes is not None:
+            summary["survival"], tables["survival"] = compare_survival(self.outcomes, labels, confidence)
+        if self.cohort.gene_sets:
+            tables["gene_sets"] = pathway_table(self.cohort.gene_sets, mean_shap)
+        shareable = pooled(classifier, self.fit.encoded.coordinates, labels)
+        return Level(
+            summary, tables, shareable, np.zeros((0, 0), np.int16) if labelings is None else labelings.astype(np.int16)
+        )
+
+    def _mean_explanations(self, labels: np.ndarray, k: int) -> np.ndarray:
+        prepared, explanations = self.prepared, self.fit.explanations
+        means = np.zeros((k, prepared.part.values.shape[1]))
+        if len(explanations.columns):
+            means[:, explanations.columns] = class_moments(
+                prepared.device, explanations.values, labels[prepared.cases], k
+            ).mean
+        return means
+
+    def _markers(self, grouping: Grouping, mean_shap: np.ndarray) -> pd.DataFrame:
+        """Among all the features, whichever the recipe saw."""
+        prepared, part = self.prepared, self.prepared.part
+        classes = with_controls(part.is_case, grouping.partition.labels[prepared.cases])
+        moments = class_moments(prepared.device, part.values, classes, grouping.k + 1)
+        best = contrasts(moments, RIVALS)
+        frequencies = None if grouping.jaccard is None else self._refit_frequencies(grouping, best)
+        return marker_table(best, moments, mean_shap, self.cohort.feature_names, frequencies)
+
+    def _refit_frequencies(self, grouping: Grouping, best: Contrasts) -> np.ndarray:
+        assert self.resamples is not None
+        assert self.resamples.kept is not None
+        device, subsample, rivals = self.prepared.device, self.subsample, np.unique(best.features)
+        values = to_host(self.prepared.part.values[device.put(subsample.positions)[:, None], device.put(rivals)])
+        labels, labelings = grouping.partition.labels[subsample.cases], self.resamples.labelings[grouping.k]
+        is_case, kept = subsample.samples.is_case, self.resamples.kept
+        return refit_frequencies(device.host, best.features, rivals, values, is_case, labels, labelings, kept)

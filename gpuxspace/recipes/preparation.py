@@ -1,0 +1,67 @@
+"""What every recipe is given: the cohort, and the part of it that is held on the device."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.cohort.moments import Moments, class_moments
+from gpuxspace.device.devices import Device
+from gpuxspace.options import Settings
+from gpuxspace.parameters import SizeParameters
+
+
+@dataclass
+class Prepared:
+    device: Device
+    everyone: CaseControl
+    positions: np.ndarray  # of the samples that the views are fitted on: all of them, unless they are very many
+    part: CaseControl  # those samples, loaded
+    depths: np.ndarray | None = None  # their total counts, if they became log-CPM
+
+    @classmethod
+    def of(cls, device: Device, samples: CaseControl, settings: Settings) -> "Prepared":
+        positions = samples.subsample(samples_prepared(samples, settings), settings.seed)
+        part = samples.subset(positions)
+        depths = np.empty(part.size) if part.rows.transformation.name == "log-cpm" else None
+        return cls(device, samples, positions, part._replace(rows=part.rows.loaded(device, depths)), depths)
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Of the part's controls, and of its cases."""
+        return class_moments(self.device, self.part.values, self.part.is_case)
+
+    @property
+    def cases(self) -> np.ndarray:
+        """The part's cases, as positions among all the cases."""
+        return np.searchsorted(self.everyone.cases, self.positions[self.part.is_case])
+
+    @property
+    def is_whole(self) -> bool:
+        return self.part.size == self.everyone.size
+
+    def keep_together(self, groups: np.ndarray) -> None:
+        """Give every sample a group."""
+        self.everyone = self.everyone._replace(groups=groups)
+        self.part = self.part._replace(groups=groups[self.positions])
+
+
+def samples_prepared(samples: CaseControl, settings: Settings) -> int:
+    limits = settings.parameters.size
+    if settings.recipe == "paper" and is_exact(samples, limits):
+        return samples.size
+    return _samples_fitted(samples.rows.shape, limits)
+
+
+def is_exact(samples: CaseControl, limits: SizeParameters) -> bool:
+    """Whether the paper's recipe can link every case."""
+    n_samples, n_features = shape = samples.rows.shape
+    fits = n_samples * n_features <= limits.max_linked_values or _samples_fitted(shape, limits) == n_samples
+    return fits and len(samples.cases) <= limits.max_linked_cases
+
+
+def _samples_fitted(shape: tuple[int, int], limits: SizeParameters) -> int:
+    n_samples, n_features = shape
+    affordable = max(limits.min_fitted_samples, limits.max_fitted_values // n_features)
+    return min(n_samples, limits.max_fitted_samples, affordable)
