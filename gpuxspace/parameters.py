@@ -50,6 +50,9 @@ class BoostingParameters:
 class ViewParameters:
     components: int = 12  # in each view; further ones add mostly noise
     spare_components: int = 4  # beyond the largest k, since k clusters need k - 1 and noise takes some
+    # Beside 1 for the damped and the bounded view. Alone, these two recover known classes less well than those.
+    explanation_weight: float = 0.8
+    disease_weight: float = 0.7
     max_score: float = 5.0  # standard deviations; one wild value cannot then make an axis of its own
     widest_features: int = 32  # So many count equally, and no other counts more: a column in millions cannot decide.
     widest_share: float = 0.02  # the same, in a wide matrix

@@ -37,6 +37,10 @@ class Grouping(NamedTuple):
     def least_jaccard(self) -> float:
         return np.nan if self.jaccard is None else float(self.jaccard.mean(axis=0).min())
 
+    @property
+    def has_other_cause(self) -> bool:
+        return self.shared_with_controls or self.gradient.gives_the_clusters
+
     def stable_subtypes(self, tuning: Parameters) -> int | None:
         return None if self.jaccard is None else int((self.jaccard.mean(axis=0) >= tuning.stability.stable).sum())
 
@@ -102,20 +106,22 @@ def with_other_causes(
 
 
 def best_grouping(groupings: Sequence[Grouping], tuning: Parameters) -> Grouping:
-    """Of those whose splits are all supported, the tightest and most stable; or a finer one that is as good."""
+    """The best of those whose splits are all supported; without any, the coarsest."""
     if any(each.jaccard is None for each in groupings):
         return max(groupings, key=lambda each: np.nan_to_num(each.silhouette))
     least = tuning.clustering.cases_per_subtype
-    sizeable = [each for each in groupings if np.bincount(each.partition.labels).min() >= least] or groupings
-    eligible = [each for each in sizeable if each.unsupported_split is None] or sizeable
-    scores = [max(each.silhouette, 0) * each.least_jaccard for each in eligible]
-    as_good = (1 - tuning.verdict.k_margin) * max(scores)
-    return max(
-        (each for each, score in zip(eligible, scores, strict=True) if score >= as_good or _is_plain(each, tuning)),
-        key=lambda each: each.k,
-    )
+    sizeable = (each for each in groupings if np.bincount(each.partition.labels).min() >= least)
+    supported = [each for each in sizeable if each.unsupported_split is None]
+    best = _tightest_that_comes_back(supported or groupings[:1], tuning)
+    if best.has_other_cause:  # It gives way only to a grouping that is beyond doubt, as each k is a further chance.
+        others = [each for each in supported if not each.has_other_cause and each.stable_subtypes(tuning) == each.k]
+        return _tightest_that_comes_back(others or [best], tuning)
+    return best
 
 
-def _is_plain(grouping: Grouping, tuning: Parameters) -> bool:
-    """One far subtype gives the best silhouette by itself, however distinct the others are."""
-    return grouping.unsupported_split is None and grouping.least_jaccard >= tuning.verdict.plain
+def _tightest_that_comes_back(groupings: Sequence[Grouping], tuning: Parameters) -> Grouping:
+    """Or a finer one that is nearly as good, or plain: one far subtype alone has the best silhouette."""
+    scores = np.array([max(each.silhouette, 0) * each.least_jaccard for each in groupings])
+    is_as_good = scores >= (1 - tuning.verdict.k_margin) * scores.max()
+    is_plain = np.array([each.least_jaccard >= tuning.verdict.plain for each in groupings])
+    return groupings[np.flatnonzero(is_as_good | is_plain)[-1]]

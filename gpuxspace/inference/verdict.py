@@ -91,6 +91,11 @@ def _against_subtypes(facts: Facts) -> Verdict | None:
     if facts.grouping.shared_with_controls:
         groups = f"the cases form groups ({facts.p}), but the controls form the same ones"
         return Verdict(NO_EVIDENCE, f"There is no evidence of subtypes: {groups}. {_cause_of_groups(facts)}")
+    not_one = f"There is no evidence of subtypes. The cases do not look like one population ({facts.p}), but"
+    if facts.grouping.stable_subtypes(facts.tuning) == 0:
+        return Verdict(NO_EVIDENCE, f"{not_one} none of the {k} clusters comes back reliably in refits.")
+    if k == 2 and facts.grouping.unsupported_split is not None:
+        return Verdict(NO_EVIDENCE, f"{not_one} their split into 2 is no sharper than one population would give.")
     return None
 
 

@@ -110,7 +110,8 @@ def _fit_views(
     joint = max(tuning.views.joint_components, factors + count)
     axes = whitened_axes(device, inputs["bounded features"], xp.tanh(controls, out=controls), joint, count)
     views.append(View("bounded features", "bounded features", axes, np.zeros(count, np.float32), unit_length=True))
-    return centre_views(device, views, inputs)
+    weights = {"explanations": tuning.views.explanation_weight, "weighted features": tuning.views.disease_weight}
+    return centre_views(device, [view._replace(weight=weights.get(view.name, 1.0)) for view in views], inputs)
 
 
 def _linear(views: list[View], scores: dict[str, np.ndarray]) -> np.ndarray:

@@ -21,7 +21,8 @@ class View(NamedTuple):
     reads: Input
     axes: np.ndarray  # (its input's columns, components) float32
     origin: np.ndarray  # (components,) float32
-    unit_length: bool  # Only the direction from the origin counts, so that each of several views has the same say.
+    unit_length: bool  # Only the direction from the origin counts, so that no case or view can drown the others.
+    weight: float = 1.0  # of its coordinates
 
     @classmethod
     def fit(cls, name: str, reads: Input, device: Device, inputs: Inputs, weighting: Weighting, count: int) -> "View":
@@ -44,7 +45,7 @@ class View(NamedTuple):
     def transform(self, scores: np.ndarray) -> np.ndarray:
         """From scores along the axes to coordinates."""
         centred = scores - self.origin
-        return unit_rows(centred) if self.unit_length else centred
+        return self.weight * unit_rows(centred) if self.unit_length else centred
 
 
 def transform_views(device: Device, views: Sequence[View], inputs: Inputs) -> np.ndarray:

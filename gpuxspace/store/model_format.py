@@ -29,7 +29,13 @@ _NODES: Keys = {
 }
 _SCALER: Keys = {"scaler.mean": "mean", "scaler.deviation": "deviation"}
 _TERM: Keys = {"name": "name", "levels": "levels", "centre": "centre"}
-_VIEW: Keys = {"name": "name", "reads": "reads", "components": "components", "unit_length": "unit_length"}
+_VIEW: Keys = {
+    "name": "name",
+    "reads": "reads",
+    "components": "components",
+    "unit_length": "unit_length",
+    "weight": "weight",
+}
 _TRAINING_RANGE: Keys = {
     "spread_low": "spread_low",
     "spread_high": "spread_high",
@@ -128,7 +134,7 @@ def _implied_by_format_1(document: Document, arrays: Arrays) -> Document:
     inputs = {"explanations": "explanations"}
     if is_default:
         inputs |= {"damped features": "features", "weighted features": "features"}
-    common = {"components": arrays["shap_axes"].shape[1], "unit_length": is_default}
+    common = {"components": arrays["shap_axes"].shape[1], "unit_length": is_default, "weight": 1.0}
     return {"max_score": 5.0, "views": [{"name": name, "reads": reads, **common} for name, reads in inputs.items()]}
 
 
@@ -140,7 +146,7 @@ def _restored_views(entries: list[Document], arrays: Arrays) -> list[View]:
         first_coordinate = sum(view.components for view in views)
         axes = arrays[_AXES[reads]].take(range(first_axis, first_axis + count), axis=1)
         origin = arrays["origin"].take(range(first_coordinate, first_coordinate + count))
-        views.append(View(entry["name"], reads, axes, origin, entry["unit_length"]))
+        views.append(View(entry["name"], reads, axes, origin, entry["unit_length"], entry["weight"]))
     return views
 
 
