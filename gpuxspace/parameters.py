@@ -107,6 +107,7 @@ class CopyParameters:
 @dataclass(frozen=True)
 class NullParameters:
     rotated_together: int = 512  # cases; so many mix as well as all would, at a cost that is linear in the cases
+    limit_shift: float = 0.15  # standard deviations by which missing values look low; at random, they give about 0
     restored_factors: int = 20  # the shared factors whose strength is restored after ties; later ones are noise
     max_shared_variance: float = 0.98  # Each feature keeps some noise of its own.
     min_score_variance: float = 0.05  # A feature that is nearly all ties says too little to be corrected fully.

@@ -1,5 +1,6 @@
 """The library engine: cuML on a GPU and scikit-learn on the CPU, through the same calls, and xgboost's TreeSHAP."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,7 +12,7 @@ from gpuxspace.choices import Linkage
 from gpuxspace.cluster.hierarchy import cut
 from gpuxspace.cluster.indices import centroid_indices
 from gpuxspace.cohort.rows import Rows
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device, slices, to_host
 from gpuxspace.device.memory import require_host_memory
 from gpuxspace.device.team import Array
 from gpuxspace.embed import isomap, tsne
@@ -22,12 +23,14 @@ from gpuxspace.errors import InputError
 from gpuxspace.linalg.space import Space
 from gpuxspace.parallel.workers import Workers
 from gpuxspace.trees.contribs import library_shap, require_xgboost
-from gpuxspace.trees.ensemble import Ensemble
+from gpuxspace.trees.ensemble import Ensemble, Nodes
 from gpuxspace.trees.explanations import Explanations
-from gpuxspace.trees.forest import Growth, Model
+from gpuxspace.trees.forest import Growth, Model, in_bag
+from gpuxspace.trees.growing import BOOTSTRAP_SHARE
 from gpuxspace.trees.importing import to_ensemble
 
 _CUML_BINS = 128
+_GROUP_DRAWS = 20  # Each is a fit of its own.
 
 
 class LibraryEngine:
@@ -60,6 +63,19 @@ class LibraryEngine:
         values = rows.values(self.device)
         if self.rapids and self.device.xp.isnan(values).any():
             raise InputError("cuML's forest cannot take missing values; use --engine native or --model xgboost")
+        if growth.groups is None:
+            return Computed(Model(self._forest(values, is_case, growth), None), self.library)
+        # Both libraries draw by row, so each share of the trees is given only some of the groups.
+        rng, trees = np.random.default_rng(growth.seed), list[Nodes]()
+        for share in slices(growth.trees, math.ceil(growth.trees / _GROUP_DRAWS)):
+            drawn = np.flatnonzero(in_bag(growth.groups, is_case, BOOTSTRAP_SHARE, rng))
+            own = Growth(share.stop - share.start, int(rng.integers(2**31)), growth.min_leaf)
+            part = self._forest(values[self.device.put(drawn)], is_case[drawn], own)
+            part.nodes.value[:] *= own.trees / growth.trees
+            trees += map(part.tree, range(own.trees))
+        return Computed(Model(Ensemble.of(trees, rows.shape[1]), None), self.library)
+
+    def _forest(self, values: Array, is_case: np.ndarray, growth: Growth) -> Ensemble:
         forest = self._call(
             "ensemble.RandomForestClassifier",
             n_estimators=growth.trees,
@@ -70,8 +86,7 @@ class LibraryEngine:
             gpu={"max_depth": None, "n_bins": min(_CUML_BINS, len(values)), "n_streams": 1},
             cpu={"n_jobs": self.device.teams(growth.trees)},
         )
-        forest = forest.fit(values, self.device.put(is_case, np.int32))
-        return Computed(Model(to_ensemble(forest), None), self.library)
+        return to_ensemble(forest.fit(values, self.device.put(is_case, np.int32)))
 
     def explain(self, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Computed[Explanations]:
         explanations, fault = library_shap(self.device, ensemble, values, rows)

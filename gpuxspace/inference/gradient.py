@@ -15,7 +15,8 @@ class Gradient(NamedTuple):
     gives_the_clusters: bool  # The clusters are stretches of that line, with no gap between them.
 
 
-def find_gradient(profiles: ClusterProfiles, tuning: GradientParameters) -> Gradient:
+def find_gradient(profiles: ClusterProfiles, linear: np.ndarray | None, tuning: GradientParameters) -> Gradient:
+    """`linear` has the cases in the recipe's views of the features, where a gap counts as one along the line does."""
     is_case, clusters, weight = profiles.samples.is_case, profiles.clusters, profiles.samples.certainty
     line = profiles.samples.shift * weight
     direction = line / (np.linalg.norm(line) or 1) * weight
@@ -29,9 +30,11 @@ def find_gradient(profiles: ClusterProfiles, tuning: GradientParameters) -> Grad
     offsets = scaled_offsets(clusters, clusters.count[:, 0])
     along_line = ((offsets @ direction) ** 2).sum()
     on_line = along_line > tuning.on_the_line * between_squares(clusters, offsets, weight**2)
-    stages = np.sort(np.bincount(profiles.labels, of_cases) / np.bincount(profiles.labels))
-    one_sided = stages[0] > of_controls.mean() - of_controls.std()
-    has_gap = any(_is_gap(of_cases, low, high, tuning) for low, high in pairwise(stages))
+    stages = np.bincount(profiles.labels, of_cases) / np.bincount(profiles.labels)
+    one_sided = stages.min() > of_controls.mean() - of_controls.std()
+    spaces = [of_cases[:, None]] if linear is None else [of_cases[:, None], linear]
+    neighbours = pairwise(profiles.labels == cluster for cluster in stages.argsort())
+    has_gap = any(_is_gap(points, one, other, tuning) for one, other in neighbours for points in spaces)
     return Gradient(varies, bool(varies and on_line and one_sided and not has_gap))
 
 
@@ -43,9 +46,13 @@ def _coherence(severity: np.ndarray, direction: np.ndarray, moments: Moments, tu
     return variance / max(if_independent, 1e-30)
 
 
-def _is_gap(severity: np.ndarray, low: float, high: float, tuning: GradientParameters) -> bool:
+def _is_gap(points: np.ndarray, one: np.ndarray, other: np.ndarray, tuning: GradientParameters) -> bool:
+    """Whether few cases lie halfway between two clusters' centres."""
+    along = np.einsum("nd,d->n", points, points[other].mean(axis=0) - points[one].mean(axis=0))
+    low, high = along[one].mean(), along[other].mean()
+
     def cases_near(place: float) -> int:
-        return int(np.sum(abs(severity - place) < (high - low) / tuning.gap_windows))
+        return int(np.sum(abs(along[one | other] - place) < (high - low) / tuning.gap_windows))
 
     at_centres = min(cases_near(low), cases_near(high))
     return at_centres >= tuning.gap_min_cases and tuning.gap_depth * cases_near((low + high) / 2) < at_centres

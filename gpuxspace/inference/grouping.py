@@ -91,7 +91,7 @@ def with_silhouettes(
 
 
 def with_other_causes(
-    device: Device, groupings: Sequence[Grouping], subsample: Subsample, tuning: Parameters
+    device: Device, groupings: Sequence[Grouping], subsample: Subsample, layout: Layout, tuning: Parameters
 ) -> list[Grouping]:
     """Two ways in which clusters can be real and still not be subtypes."""
     samples = StandardisedSamples.of(device, subsample.samples, tuning)
@@ -100,7 +100,9 @@ def with_other_causes(
         _, labels = np.unique(grouping.partition.labels[subsample.cases], return_inverse=True)
         profiles = ClusterProfiles.of(samples, labels)
         shared = controls_split_alike(profiles, tuning.shared_groups)
-        return grouping._replace(gradient=find_gradient(profiles, tuning.gradient), shared_with_controls=shared)
+        return grouping._replace(
+            gradient=find_gradient(profiles, layout.linear, tuning.gradient), shared_with_controls=shared
+        )
 
     return [checked(each) for each in groupings]
 

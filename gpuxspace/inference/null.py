@@ -3,6 +3,7 @@
 Each feature is turned into normal scores. A random rotation of the cases keeps the scores' covariance exactly and
 destroys any clusters. Each feature's own values are then dealt out again in the order of the rotated scores.
 A case keeps its missing values, and its distance from the centre, so that heavy tails are no evidence of subtypes.
+Values that are missing for being low are dealt out instead, as the lowest.
 """
 
 import math
@@ -19,13 +20,15 @@ from gpuxspace.linalg.pca import pca
 from gpuxspace.linalg.space import Space
 from gpuxspace.parameters import NullParameters
 
+_FEATURES_FOR_LIMIT = 2000
+
 
 class GaussianCopula(NamedTuple):
     """Feature-major: (features, patients). With groups, their means are drawn, and each sample keeps its offset."""
 
     scores: Array  # in no particular order of the patients
-    ordered: Array  # each feature's values, ascending, with the missing ones last
-    missing: Array
+    ordered: Array  # each feature's values, ascending; missing ones are last, or first if below a limit
+    missing: Array  # those that stay with their case
     radii: np.ndarray  # (patients,)
     groups: np.ndarray | None  # each case's patient
     offsets: Array | None  # (cases, features)
@@ -38,17 +41,11 @@ class GaussianCopula(NamedTuple):
             means = _group_means(device, cases, groups)
             cases, offsets = means, cases - means[device.put(groups)]
         xp, (n, width) = device.xp, cases.shape
-        quantiles = np.array([NormalDist().inv_cdf((rank + 0.5) / n) for rank in range(n)])
-        sums = device.put(np.r_[0, np.cumsum(quantiles / (quantiles.std() or 1))])
-        scores, ordered = xp.empty((width, n), np.float32), xp.empty((width, n), np.float32)
-
-        def score(block: slice) -> None:
-            values = xp.ascontiguousarray(cases[:, block].T)
-            order = xp.argsort(values, axis=1)
-            ordered[block] = xp.take_along_axis(values, order, axis=1)
-            device.run(_score_runs, -(-len(order) // WARP), ordered[block], order, sums, scores[block])
-
-        device.map(score, device.blocks(width, 32 * n))
+        scores, ordered = _normal_scores(device, cases)
+        missing = xp.ascontiguousarray(xp.isnan(cases).T)
+        if missing.any() and device.serially(_are_below_a_limit, scores, missing, tuning):
+            scores, ordered = _normal_scores(device, xp.where(missing.T, np.float32(-np.inf), cases))
+            ordered[xp.isinf(ordered)], missing[...] = np.nan, False
         radii = device.serially(_radii, device, scores)
         scores /= device.put(radii, np.float32)
         _untie(device, scores, tuning)
@@ -56,7 +53,7 @@ class GaussianCopula(NamedTuple):
             shuffle = device.put(np.random.default_rng(0).permutation(n))
             for block in device.blocks(width, 4 * n):
                 scores[block] = scores[block].take(shuffle, axis=1)
-        return cls(scores, ordered, xp.ascontiguousarray(xp.isnan(cases).T), radii, groups, offsets)
+        return cls(scores, ordered, missing, radii, groups, offsets)
 
     def draw(
         self, device: Device, rng: np.random.Generator, out: Array, rows: np.ndarray, tuning: NullParameters
@@ -83,6 +80,34 @@ class GaussianCopula(NamedTuple):
 
     def to_host(self) -> "GaussianCopula":
         return GaussianCopula(*map(to_host, self))
+
+
+def _normal_scores(device: Device, cases: Array) -> tuple[Array, Array]:
+    """Feature-major: the scores, and each feature's values in order."""
+    xp, (n, width) = device.xp, cases.shape
+    quantiles = np.array([NormalDist().inv_cdf((rank + 0.5) / n) for rank in range(n)])
+    sums = device.put(np.r_[0, np.cumsum(quantiles / (quantiles.std() or 1))])
+    scores, ordered = xp.empty((width, n), np.float32), xp.empty((width, n), np.float32)
+
+    def score(block: slice) -> None:
+        values = xp.ascontiguousarray(cases[:, block].T)
+        order = xp.argsort(values, axis=1)
+        ordered[block] = xp.take_along_axis(values, order, axis=1)
+        device.run(_score_runs, -(-len(order) // WARP), ordered[block], order, sums, scores[block])
+
+    device.map(score, device.blocks(width, 32 * n))
+    return scores, ordered
+
+
+def _are_below_a_limit(scores: Array, missing: Array, tuning: NullParameters) -> bool:
+    """Whether values are missing where similar cases have low ones. Half of the features say who is similar."""
+    step = 2 * math.ceil(len(scores) / _FEATURES_FOR_LIMIT)
+    similarity = scores[::step].T @ scores[::step]
+    similarity[np.diag_indices(len(similarity))] = 0
+    expected, is_missing = scores[step // 2 :: step] @ similarity, missing[step // 2 :: step]
+    if not is_missing.any():
+        return False
+    return bool(expected[is_missing].mean() < -tuning.limit_shift * expected.std())
 
 
 def _group_means(device: Device, cases: Array, groups: np.ndarray) -> Array:

@@ -41,7 +41,12 @@ class Facts(NamedTuple):
 
 class Verdict(NamedTuple):
     words: str
-    sentence: str
+    reason: str
+    confounded: tuple[str, ...] = ()  # a sentence for each subtype that a covariate marks
+
+    @property
+    def sentence(self) -> str:
+        return " ".join([self.reason, *self.confounded])
 
     @property
     def keeps_clusters(self) -> bool:
@@ -51,11 +56,10 @@ class Verdict(NamedTuple):
 def judge(facts: Facts) -> Verdict:
     verdict = _against_subtypes(facts)
     if verdict is None:
-        words, sentence = _for_subtypes(facts)
-        return Verdict(words, " ".join([sentence, *_confounded_subtypes(facts)]))
+        return _for_subtypes(facts)._replace(confounded=_confounded_subtypes(facts))
     if not verdict.keeps_clusters and facts.n_controls < facts.tuning.verdict.few_controls:
         few = f"{facts.n_controls} controls are few, so subtypes could be missed."
-        return verdict._replace(sentence=f"{verdict.sentence} {few}")
+        return verdict._replace(reason=f"{verdict.reason} {few}")
     return verdict
 
 
@@ -66,7 +70,7 @@ def as_asked_for(facts: Facts) -> Verdict:
         return verdict
     stable = "" if facts.grouping.jaccard is None else f"; {_stability(facts)}"
     given = f"The {k} clusters are given because they were asked for{stable}."
-    return verdict._replace(sentence=" ".join([verdict.sentence, given, *_confounded_subtypes(facts)]))
+    return Verdict(verdict.words, f"{verdict.reason} {given}", _confounded_subtypes(facts))
 
 
 def _against_subtypes(facts: Facts) -> Verdict | None:
@@ -160,7 +164,7 @@ def _stability(facts: Facts, *, of: bool = True) -> str:
     return f"{stable}{f' of {facts.grouping.k}' * of} {'is' if stable == 1 else 'are'} stable"
 
 
-def _confounded_subtypes(facts: Facts) -> list[str]:
+def _confounded_subtypes(facts: Facts) -> tuple[str, ...]:
     """For each subtype, the covariate that marks it best."""
     marks = [(mark, entry) for entry in facts.covariates for mark in entry["marks"]]
     marks.sort(key=lambda each: each[0]["elsewhere"] - each[0]["inside"] / each[0]["cases"])
@@ -170,4 +174,5 @@ def _confounded_subtypes(facts: Facts) -> list[str]:
         contrast = f"{members}, against {mark['elsewhere']:.0%} of the others"
         sentences.setdefault(mark["subtype"], f"Subtype {mark['subtype']} may reflect {_name(entry)}: {contrast}.")
     more = len(sentences) - _NAMED
-    return [*list(sentences.values())[:_NAMED], *[f"The report names {more} more."] * (more > 0)]
+    named = tuple(sentences.values())[:_NAMED]
+    return (*named, f"The report names {more} more.") if more > 0 else named

@@ -149,7 +149,7 @@ def _tested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Set
         resamples = refit_resamples(runner, subsample, settings)
         groupings = groupings_of(device.host, fit, resamples, settings)
         groupings = with_silhouettes(device.host, groupings, layout, subsample.cases, evidence, tuning)
-        return Tested(subsample, evidence, resamples, with_other_causes(device, groupings, subsample, tuning))
+        return Tested(subsample, evidence, resamples, with_other_causes(device, groupings, subsample, layout, tuning))
 
 
 def _untested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Tested:
@@ -171,6 +171,7 @@ def _evidence_table(evidence: Evidence, groupings: list[Grouping], settings: Set
         return evidence.table.assign(observed=silhouettes)
     return evidence.table.assign(
         weakest_split=[each.weakest_split for each in groupings],
+        splits_supported=[each.unsupported_split is None for each in groupings],
         consensus_silhouette=silhouettes,
         least_jaccard=[each.least_jaccard for each in groupings],
         stable=pd.Series([each.stable_subtypes(settings.parameters) for each in groupings], dtype=float),

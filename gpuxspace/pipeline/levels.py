@@ -46,6 +46,7 @@ class Describer(NamedTuple):
         summary = {
             "verdict": verdict.words,
             "sentence": verdict.sentence,
+            "confounded": verdict.confounded,
             "k": k,
             "sizes": np.bincount(labels),
             "stable": grouping.stable_subtypes(self.tuning),

@@ -44,6 +44,8 @@ Stored = tuple[dict[str, Any], dict[str, np.ndarray]]  # a file's document and a
 def write_run(results: RunResults, folder: Path) -> None:
     document, arrays = stored_model(results.shareable_model())
     shared = {name: value for name, value in results.summary.items() if name in _SHARED_SUMMARY}
+    # These sentences quote a covariate's values, which can be a patient's.
+    shared["sentence"] = shared["sentence"].removesuffix(" ".join(results.summary.get("confounded", []))).rstrip()
     _write(folder / MODEL_NAME, {"summary": shared, **document}, arrays)
     _write(folder / CASES_NAME, *_stored_cases(results, _identity(arrays)))
 

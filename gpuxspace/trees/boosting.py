@@ -8,7 +8,7 @@ from gpuxspace.parameters import BoostingParameters
 from gpuxspace.trees.binning import bin_features
 from gpuxspace.trees.contribs import xgboost_device
 from gpuxspace.trees.ensemble import LEAF
-from gpuxspace.trees.forest import Growth, Model, grow_forest
+from gpuxspace.trees.forest import Growth, Model, grow_forest, in_bag
 from gpuxspace.trees.importing import to_ensemble
 
 
@@ -26,7 +26,7 @@ def boost(device: Device, values: Array, is_case: np.ndarray, growth: Growth, tu
         "max_depth": tuning.max_depth,
         "max_bin": tuning.bins,
         "max_cached_hist_node": 128,
-        "subsample": tuning.subsample,
+        "subsample": tuning.subsample if growth.groups is None else 1,
         # Each of several correlated markers gets its turn, as in a forest.
         "colsample_bynode": len(columns) ** -0.5,
         "scale_pos_weight": float((~is_case).sum() / is_case.sum()),
@@ -36,9 +36,12 @@ def boost(device: Device, values: Array, is_case: np.ndarray, growth: Growth, tu
     }
     labels = device.put(is_case, np.float32)
     matrix = xgboost.QuantileDMatrix(values, labels, max_bin=tuning.bins, nthread=device.threads)
-    narrow = to_ensemble(xgboost.train(parameters, matrix, growth.trees))
-    nodes = narrow.nodes._replace(feature=columns[narrow.nodes.feature].astype(np.int32))
-    return Model(narrow._replace(nodes=nodes, n_features=n_features), None, log_odds=True)
+    booster, rng = xgboost.Booster(parameters, [matrix]), np.random.default_rng(growth.seed)
+    for turn in range(growth.trees):
+        if growth.groups is not None:
+            matrix.set_weight(device.put(in_bag(growth.groups, is_case, tuning.subsample, rng), np.float32))
+        booster.update(matrix, turn)
+    return Model(to_ensemble(booster).widened(columns, n_features), None, log_odds=True)
 
 
 def _screen(

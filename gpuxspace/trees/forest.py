@@ -25,6 +25,13 @@ class Growth(NamedTuple):
     groups: np.ndarray | None = None  # an integer for each sample; a group is in a tree's bag or out of it
 
 
+def in_bag(groups: np.ndarray, is_case: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """For a library that draws by row: the rows of about this share of the groups, with one of each class at least."""
+    is_drawn = rng.random(groups.max() + 1) < share
+    is_drawn[[rng.choice(groups[members]) for members in (is_case, ~is_case)]] = True
+    return is_drawn[groups]
+
+
 class Model(NamedTuple):
     ensemble: Ensemble
     out_of_bag: np.ndarray | None  # P(case) from the trees that did not see a sample; NaN if all of them did

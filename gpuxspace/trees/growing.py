@@ -22,12 +22,13 @@ from gpuxspace.trees.binning import MISSING, N_CODES
 from gpuxspace.trees.ensemble import LARGEST, LEAF, Nodes
 from gpuxspace.trees.splitting import FLOATS, GROUP, INTS, THREADS, Node, Rules, best_split, pack, unpack
 
+BOOTSTRAP_SHARE = 1 - math.exp(-1)  # of the rows, that a bootstrap draws
 VOTE_SCALE = 1 << 20  # Votes are added as integers, so that their order does not matter.
 MAX_PENDING = 40  # The smaller child is grown first, so about log₂(samples) nodes wait at most.
 
 _CURSORS = INTS
 _BOOTSTRAP, _NODES, _GROUPS = 0, 1, 2
-_IN_BAG = round((1 - math.exp(-1)) * 2**30)  # a bootstrap's share, out of 2³⁰
+_IN_BAG = round(BOOTSTRAP_SHARE * 2**30)
 
 
 class Training(NamedTuple):
