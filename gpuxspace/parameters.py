@@ -159,7 +159,7 @@ class VerdictParameters:
     borderline: float = 0.1  # A p-value up to this is too small to be called no evidence without a word.
     split_margin: float = 1.645  # null standard deviations: one-sided 5%, once one population has been rejected
     k_margin: float = 0.05  # A finer grouping that scores within this share of the best is as good, and says more.
-    plain: float = 0.9  # a Jaccard index; subtypes that all come back so well are never joined
+    plain: float = 0.95  # a Jaccard index; subtypes that all come back so well are never joined
     few_controls: int = 20  # With fewer, the model and the damping are rough, and the test has little power.
     auroc_level: float = 0.01  # strict, since explanations of a model without skill mean nothing
     covariate_share: float = 0.5  # A covariate that explains most of the grouping is the grouping.

@@ -7,6 +7,8 @@ import pandas as pd
 
 import gpuxspace as gx
 
+QUICK = {"null_draws": 19, "trees": 100}
+
 
 def planted(n=300, p=120, k=3, *, effect=2.0, seed=0, missing=0.0):
     """Values, who is a case, and each case's subtype. Subtype j shifts features 8j to 8j + 7."""

@@ -111,9 +111,11 @@ def test_out_of_bag_scores_come_from_the_trees_thresholds():
     unseen = np.flatnonzero(~np.isnan(model.out_of_bag))
     assert 50 < len(unseen) < 100
     assert model.ensemble.nodes.cover.min() >= 5
-    np.testing.assert_allclose(
-        model.out_of_bag[unseen], [naive.output(model.ensemble, values[row]) for row in unseen], atol=1e-5
-    )
+    nodes = model.ensemble.nodes
+    drawn = nodes.value @ nodes.cover / nodes.cover[0]  # the share of cases in the bootstrap
+    leaves = np.array([naive.output(model.ensemble, values[row]) for row in unseen])
+    balanced = leaves / drawn / (leaves / drawn + (1 - leaves) / (1 - drawn))
+    np.testing.assert_allclose(model.out_of_bag[unseen], balanced, atol=1e-5)
 
 
 def test_missingness_alone_can_be_the_signal():

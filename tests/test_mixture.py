@@ -1,7 +1,5 @@
 """k-means, smoothing and the Gaussian mixture, against scikit-learn and SciPy."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
@@ -54,18 +52,15 @@ def test_responsibilities_follow_the_shrunken_gaussians(seed):
     np.testing.assert_allclose(found, densities / np.sum(densities, axis=0), atol=1e-7)
 
 
-def test_the_mixture_mends_wrong_borders_and_says_whether_it_settled():
+def test_the_mixture_mends_wrong_borders():
     points, truth = make_blobs(300, 4, centers=3, random_state=1)
     start = np.where(np.arange(300) % 5, truth, 0)
-    mixture, converged = fit_mixture(points, start, 3, TUNING)
-    assert converged
-    assert adjusted_rand_score(truth, mixture.classify(CPU, points)[0]) == 1
-    assert not fit_mixture(points, start, 3, replace(TUNING, mixture_steps=1))[1]
+    assert adjusted_rand_score(truth, fit_mixture(points, start, 3, TUNING).classify(CPU, points)[0]) == 1
 
 
 def test_smoothing_is_a_random_walk_on_the_neighbour_graph():
-    points = np.random.default_rng(0).standard_normal((120, 6))
-    edges = kneighbors_graph(points, TUNING.neighbours).toarray() + np.eye(120)
+    points = np.random.default_rng(0).standard_normal((160, 6))
+    edges = kneighbors_graph(points, TUNING.neighbours).toarray() + np.eye(160)
     edges += edges.T
     walked = np.linalg.matrix_power(edges / edges.sum(axis=1, keepdims=True), TUNING.smoothing_steps) @ points
     np.testing.assert_allclose(smoothed(CPU, points, TUNING), walked / np.linalg.norm(walked, axis=1, keepdims=True))

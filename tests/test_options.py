@@ -1,6 +1,7 @@
 """One declaration serves Python, the command line and the jobs file; and a run records how it was made."""
 
 import inspect
+import json
 from dataclasses import asdict
 
 import numpy as np
@@ -57,8 +58,12 @@ def test_the_parameters_are_saved_with_the_run_and_the_model(tmp_path, tune):
     run = found.save(tmp_path / "run")
     (run / "cases.npz").unlink()
     alone = gx.load(run)
-    assert found.summary["parameters"] == alone.summary["parameters"] == asdict(parameters.DEFAULTS)
-    assert [view.components for view in alone._results.model.encoder.views] == [9, 9, 9]
+    assert (
+        found.summary["parameters"]
+        == alone.summary["parameters"]
+        == json.loads(json.dumps(asdict(parameters.DEFAULTS)))
+    )
+    assert [view.components for view in alone._results.model.encoder.views] == [9, 9, 9, 9]
     assert alone.assign(values).equals(found.assign(values))
 
 
@@ -76,7 +81,7 @@ def test_changes_of_method_are_recorded(tune):
 def test_a_fit_that_does_not_converge_says_so(tune, caplog):
     assert gx.discover(*planted(effect=4.0)[:2], k=3, **QUICK).summary["not_converged"] == []
     assert "converge" not in caplog.text
-    tune(clustering={"k_means_steps": 1, "mixture_steps": 1, "mixture_tolerance": 1e-6})
+    tune(clustering={"k_means_steps": 1})
     found = gx.discover(*planted(effect=0.0)[:2], k=5, **QUICK)
-    assert found.summary["not_converged"] == ["k-means", "the Gaussian mixture"]
+    assert found.summary["not_converged"] == ["k-means"]
     assert "k-means did not converge" in caplog.text

@@ -71,7 +71,7 @@ def test_names_stay_text_in_a_spreadsheet(run):
     for path in run[1].rglob("*.tsv"):
         table = pd.read_csv(path, sep="\t")
         words = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().ravel()]
-        assert not [word for word in words if word[0] in "=+-@"], path
+        assert not [word for word in words if str(word)[0] in "=+-@"], path
     assert gx.load(run[1]).subtypes()["sample_id"].str.startswith("=<").all()
 
 

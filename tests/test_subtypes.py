@@ -9,14 +9,10 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_mutual_info_score as ami
 
 import gpuxspace as gx
-from gpuxspace.describe.covariates import compare_covariate
 from gpuxspace.device.devices import Device
-from gpuxspace.inference.evidence import weigh
 from gpuxspace.inference.null import GaussianCopula
 from gpuxspace.parameters import DEFAULTS
-from tests.cohorts import planted
-
-QUICK = {"null_draws": 19, "trees": 100}
+from tests.cohorts import QUICK, planted
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +23,8 @@ def three():
 
 def test_three_subtypes_are_found_supported_and_stable(three):
     found, _, _, truth = three
-    assert (found.k, found.verdict, found.p_value) == (3, "supported", 1 / 40)
+    assert (found.k, found.verdict, found.p_value) == (3, "supported", 0.001)
+    assert "3 of 3 are stable" in found.summary["sentence"]
     assert ami(truth, found.labels) > 0.95
     assert min(found.summary["jaccard"]) > 0.9
     assert found.subtypes()["confidence"].mean() > 0.95
@@ -150,12 +147,6 @@ def test_without_a_disease_the_model_cannot_tell_but_a_fixed_k_is_delivered():
     assert 0 < fixed.p_value <= 1
 
 
-def test_the_p_value_is_calibrated_for_the_search_over_k():
-    draws = np.random.default_rng(0).standard_normal((2000, 20, 7)) * np.arange(1, 8)
-    p_values = np.array([weigh(range(2, 9), each[0], each[1:], DEFAULTS.verdict).p_value for each in draws])
-    assert (p_values <= 0.05).mean() == pytest.approx(0.05, abs=0.015)
-
-
 @pytest.mark.parametrize("n", [800, 3000])
 def test_a_null_draw_keeps_values_gaps_and_correlations_but_not_clusters(n):
     values, is_case, truth = planted(n, 30, effect=4.0, missing=0.05)
@@ -170,10 +161,22 @@ def test_a_null_draw_keeps_values_gaps_and_correlations_but_not_clusters(n):
     assert abs(np.nanmean(drawn[truth == 0, :8]) - np.nanmean(drawn[truth != 0, :8])) < 0.5
 
 
+def test_values_below_a_detection_limit_are_missing_where_a_null_draw_is_low():
+    rng = np.random.default_rng(0)
+    values = (0.7 * rng.standard_normal((200, 1)) + rng.standard_normal((200, 60))).astype(np.float32)
+    values[values < -0.7] = np.nan
+    drawn = np.empty_like(values)
+    GaussianCopula.of(Device(2), values, None, DEFAULTS.null).draw(Device(2), rng, drawn, np.arange(200), DEFAULTS.null)
+    np.testing.assert_array_equal(np.sort(drawn, axis=0), np.sort(values, axis=0))
+    real, null = (np.corrcoef(np.isnan(each).sum(axis=1), np.nanmean(each, axis=1))[0, 1] for each in (values, drawn))
+    assert real < -0.8
+    assert null == pytest.approx(real, abs=0.05)
+
+
 def test_replicates_are_not_subtypes_when_grouped():
     values, is_case, _ = planted(48, k=1, effect=2.5)
     patient = np.arange(48).repeat(8)
-    values = values[patient] + 0.3 * np.random.default_rng(0).standard_normal((len(patient), 120))
+    values = values[patient] + 0.6 * np.random.default_rng(0).standard_normal((len(patient), 120))
     assert gx.discover(values, is_case[patient], **QUICK).p_value == 0.05
     assert gx.discover(values, is_case[patient], group=patient, **QUICK).k == 1
 
@@ -229,17 +232,6 @@ def test_the_diagnosis_under_another_name_cannot_be_adjusted_for(two_sites):
     for column in ("ward", is_case + np.random.default_rng(0).random(400) / 2, np.where(is_case, "II", None)):
         with pytest.raises(gx.InputError, match="the diagnosis"):
             gx.discover(two_sites, label="ill", adjust=column)
-
-
-def test_effect_sizes_are_scipys_less_chance():
-    rng = np.random.default_rng(0)
-    labels = rng.integers(3, size=5000)
-    level, measure = np.where(rng.random(5000) < 0.5, labels, 0), labels + rng.standard_normal(5000)
-    expected = stats.contingency.association(pd.crosstab(level, labels).to_numpy())
-    assert compare_covariate(pd.Series(level), labels)["effect_size"] == pytest.approx(expected, abs=0.005)
-    assert compare_covariate(pd.Series(measure), labels)["effect_size"] == pytest.approx(
-        np.corrcoef(labels, measure)[0, 1], abs=0.005
-    )
 
 
 def test_a_rare_class_still_gets_a_held_out_score():

@@ -20,6 +20,8 @@ def chosen(values):
 COUNTS = {
     "bulk": counts(20_000),
     "small panel": counts(800),
+    "taxa": counts(200),
+    "few taxa, read shallowly": counts(40, 0.5),
     "deep": counts(3000, 100),
     "expected counts": counts(5000) * rng.uniform(0.9, 1, (60, 5000)),
     "with gaps": np.where(rng.random((60, 5000)) < 0.1, np.nan, counts(5000)),
@@ -32,7 +34,10 @@ OTHERS = {
     "thickness and volume": np.r_[np.full(400, 2.5), rng.lognormal(8, 1.5, 400)] * rng.normal(1, 0.1, (60, 800)),
     "logged counts": np.log2(1 + counts(20_000)),
     "z-scores": rng.standard_normal((60, 5000)),
-    "few features": counts(50),
+    "few features": counts(10),
+    "scores beside a record number": np.c_[rng.integers(5, size=(60, 40)), rng.integers(10**6, 10**7, 60)],
+    "whole laboratory values": (rng.lognormal(4, 2, 40) * rng.normal(1, 0.15, (60, 40))).round(),
+    "flags beside a cost": np.c_[rng.random((60, 80)) < 0.1 * rng.random(80), rng.lognormal(9, 1, 60).round()],
     "a negative value": counts(5000) - 1,
 }
 

@@ -147,7 +147,7 @@ class Discovery:
         """Each case's subtype.
 
         Returns:
-            A row for each case: `sample_id`, `subtype`, `confidence`, `p_case`, and a `note` if it is an outlier.
+            A row for each case: `sample_id`, `subtype`, `confidence` and `p_case`.
 
         Example:
             >>> found.subtypes()["subtype"].nunique()

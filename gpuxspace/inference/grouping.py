@@ -34,15 +34,19 @@ class Grouping(NamedTuple):
     shared_with_controls: bool = False
 
     @property
-    def least_jaccard(self) -> float:
-        return np.nan if self.jaccard is None else float(self.jaccard.mean(axis=0).min())
+    def stability(self) -> np.ndarray:
+        """Each subtype's mean Jaccard index."""
+        return np.full(self.k, np.nan) if self.jaccard is None else self.jaccard.mean(axis=0)
 
     @property
     def has_other_cause(self) -> bool:
         return self.shared_with_controls or self.gradient.gives_the_clusters
 
     def stable_subtypes(self, tuning: Parameters) -> int | None:
-        return None if self.jaccard is None else int((self.jaccard.mean(axis=0) >= tuning.stability.stable).sum())
+        return None if self.jaccard is None else int((self.stability >= tuning.stability.stable).sum())
+
+    def is_mostly_unstable(self, tuning: Parameters) -> bool:
+        return bool(2 * (self.stability < tuning.stability.stable).sum() > self.k)
 
 
 def groupings_of(host: Device, fit: FittedRecipe, resamples: Resamples | None, settings: Settings) -> list[Grouping]:
@@ -60,7 +64,7 @@ def groupings_of(host: Device, fit: FittedRecipe, resamples: Resamples | None, s
         if settings.recipe == "default":
             agreed = consensus(host, labelings, k, settings.seed, tuning)
             called = partition_like(host, coordinates, cases, agreed, k, tuning, refine=not were_refitted)
-            partition = called or partition
+            partition = partition if called is None else called._replace(not_converged=partition.not_converged)
         labels = partition.labels
         confidence = votes(labels[cases], labelings, k)[voter, labels]
         jaccard = overlaps(labels[cases], labelings, k).max(axis=2) if were_refitted else None
@@ -108,12 +112,12 @@ def with_other_causes(
 
 
 def best_grouping(groupings: Sequence[Grouping], tuning: Parameters) -> Grouping:
-    """The best of those whose splits are all supported; without any, the coarsest."""
+    """The best of those whose splits are all supported and that come back; without any, the coarsest."""
     if any(each.jaccard is None for each in groupings):
         return max(groupings, key=lambda each: np.nan_to_num(each.silhouette))
     least = tuning.clustering.cases_per_subtype
     sizeable = (each for each in groupings if np.bincount(each.partition.labels).min() >= least)
-    supported = [each for each in sizeable if each.unsupported_split is None]
+    supported = [each for each in sizeable if each.unsupported_split is None and not each.is_mostly_unstable(tuning)]
     best = _tightest_that_comes_back(supported or groupings[:1], tuning)
     if best.has_other_cause:  # It gives way only to a grouping that is beyond doubt, as each k is a further chance.
         others = [each for each in supported if not each.has_other_cause and each.stable_subtypes(tuning) == each.k]
@@ -123,7 +127,8 @@ def best_grouping(groupings: Sequence[Grouping], tuning: Parameters) -> Grouping
 
 def _tightest_that_comes_back(groupings: Sequence[Grouping], tuning: Parameters) -> Grouping:
     """Or a finer one that is nearly as good, or plain: one far subtype alone has the best silhouette."""
-    scores = np.array([max(each.silhouette, 0) * each.least_jaccard for each in groupings])
+    # Squared, because a Jaccard index varies over a narrower range than a silhouette does.
+    scores = np.array([max(each.silhouette, 0) * each.stability.mean() ** 2 for each in groupings])
     is_as_good = scores >= (1 - tuning.verdict.k_margin) * scores.max()
-    is_plain = np.array([each.least_jaccard >= tuning.verdict.plain for each in groupings])
+    is_plain = np.array([each.stability.min() >= tuning.verdict.plain for each in groupings])
     return groupings[np.flatnonzero(is_as_good | is_plain)[-1]]

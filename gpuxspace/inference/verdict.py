@@ -68,7 +68,8 @@ def as_asked_for(facts: Facts) -> Verdict:
     verdict, k = judge(facts), facts.grouping.k
     if verdict.keeps_clusters or k == 1:
         return verdict
-    stable = "" if facts.grouping.jaccard is None else f"; {_stability(facts)}"
+    is_said = facts.grouping.jaccard is None or _stability(facts) in verdict.reason
+    stable = "" if is_said else f"; {_stability(facts)}"
     given = f"The {k} clusters are given because they were asked for{stable}."
     return Verdict(verdict.words, f"{verdict.reason} {given}", _confounded_subtypes(facts))
 
@@ -96,8 +97,8 @@ def _against_subtypes(facts: Facts) -> Verdict | None:
         groups = f"the cases form groups ({facts.p}), but the controls form the same ones"
         return Verdict(NO_EVIDENCE, f"There is no evidence of subtypes: {groups}. {_cause_of_groups(facts)}")
     not_one = f"There is no evidence of subtypes. The cases do not look like one population ({facts.p}), but"
-    if facts.grouping.stable_subtypes(facts.tuning) == 0:
-        return Verdict(NO_EVIDENCE, f"{not_one} none of the {k} clusters comes back reliably in refits.")
+    if facts.grouping.is_mostly_unstable(facts.tuning):
+        return Verdict(NO_EVIDENCE, f"{not_one} the clusters do not come back in refits: {_stability(facts)}.")
     if k == 2 and facts.grouping.unsupported_split is not None:
         return Verdict(NO_EVIDENCE, f"{not_one} their split into 2 is no sharper than one population would give.")
     return None

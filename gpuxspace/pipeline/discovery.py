@@ -90,7 +90,7 @@ def find_subtypes(
     sample_ids = cohort.sample_ids[cohort.samples.cases]
     calls = {"sample_id": sample_ids, "subtype": 0, "confidence": 1.0, "p_case": discrimination.p_case}
     tables = {
-        "subtypes": pd.DataFrame(calls | {"note": np.where(is_outlier, "outlier", "").astype(object)}),
+        "subtypes": pd.DataFrame(calls),
         "roc": discrimination.roc,
     }
     if not np.isnan(groupings[0].silhouette):
@@ -173,7 +173,7 @@ def _evidence_table(evidence: Evidence, groupings: list[Grouping], settings: Set
         weakest_split=[each.weakest_split for each in groupings],
         splits_supported=[each.unsupported_split is None for each in groupings],
         consensus_silhouette=silhouettes,
-        least_jaccard=[each.least_jaccard for each in groupings],
+        least_jaccard=[each.stability.min() for each in groupings],
         stable=pd.Series([each.stable_subtypes(settings.parameters) for each in groupings], dtype=float),
     )
 
@@ -195,7 +195,9 @@ def _announced_outliers(sample_ids: np.ndarray) -> list[str]:
     if len(sample_ids) == 0:
         return []
     subject = "1 case is an outlier" if len(sample_ids) == 1 else f"{len(sample_ids):,} cases are outliers"
-    warning = f"{subject}, far from the others and no subtype: {listing(sample_ids, 5)}."
+    warning = (
+        f"{subject}, far from the others: {listing(sample_ids, 5)}. An outlier is no subtype, and has no confidence."
+    )
     log.warning("%s", warning)
     return [warning]
 

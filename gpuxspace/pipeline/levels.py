@@ -50,7 +50,7 @@ class Describer(NamedTuple):
             "k": k,
             "sizes": np.bincount(labels),
             "stable": grouping.stable_subtypes(self.tuning),
-            "jaccard": None if grouping.jaccard is None else grouping.jaccard.mean(axis=0),
+            "jaccard": None if grouping.jaccard is None else grouping.stability,
             "confidence_from": "model"
             if labelings is None
             else "reclustering"
