@@ -3,8 +3,10 @@
 import logging
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import typer
 from rich.console import Console
@@ -14,6 +16,8 @@ from rich.text import Text
 
 from gpuxspace.errors import InputError
 
+QUIET_SECONDS = 10  # the longest that a redirected command says nothing
+
 
 def printable(text: str) -> str:
     """Names from a user's files must not steer the terminal."""
@@ -21,22 +25,58 @@ def printable(text: str) -> str:
 
 
 class _Progress(logging.Handler):
-    """A line for each message and, on a terminal, the running stage: with a bar if its length is known."""
+    """A line for each message. The running stage is a bar on a terminal, and elsewhere a line now and then."""
 
     def __init__(self, console: Console) -> None:
         super().__init__()
         self.console, self.status = console, console.status("Starting")
+        self.stage, self.started = "Starting", time.monotonic()
+        self.share: float | None = None
+        self.ends: float | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = Text(printable(record.getMessage()), "yellow" if record.levelno >= logging.WARNING else "dim")
+        message, now = printable(record.getMessage()), time.monotonic()
         if not hasattr(record, "progress"):
-            self.console.print(text, soft_wrap=True)
-        elif record.progress is None:
-            self.status.update(text)
+            self.console.print(Text(message, "yellow" if record.levelno >= logging.WARNING else "dim"), soft_wrap=True)
+            return
+        if message != self.stage or not record.progress:
+            self.stage, self.started = message, now
+        self.share = record.progress
+        self.ends = self.started + (now - self.started) / self.share if self.share and now > self.started else None
+        bar = Table.grid(padding=1)
+        if self.share is None:
+            bar.add_row(Text(message, "dim"))
         else:
-            bar = Table.grid(padding=1)
-            bar.add_row(text, ProgressBar(1, record.progress, width=30), f"{record.progress:.0%}")
-            self.status.update(bar)
+            bar.add_row(Text(message, "dim"), ProgressBar(1, self.share, width=30), self._how_far())
+        self.status.update(bar)
+
+    def _how_far(self) -> str:
+        now, ends = time.monotonic(), self.ends
+        if ends is None or ends < now:
+            return f"{_duration(now - self.started)} so far"
+        return f"{self.share:.0%}, about {_duration(ends - now)} left"
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        if self.console.is_terminal:
+            with self.status:
+                yield
+            return
+        finished = threading.Event()
+
+        def speak() -> None:
+            while not finished.wait(QUIET_SECONDS):
+                self.console.print(Text(f"{self.stage}: {self._how_far()}"), soft_wrap=True)
+
+        threading.Thread(target=speak, daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
 @contextmanager
@@ -49,7 +89,7 @@ def reporting() -> Iterator[None]:
     # A scheduler's polite kill should clean up as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        with progress.status if console.is_terminal else nullcontext():
+        with progress.shown():
             yield
     except (InputError, OSError, MemoryError, EOFError) as error:  # Click would take the last for Ctrl-D.
         message = " ".join((str(error) or type(error).__name__).splitlines())

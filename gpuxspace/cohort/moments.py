@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, Strided, to_host
+from gpuxspace.device.devices import Device, Strided, all_to_host
 from gpuxspace.device.kernels import kernel
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, stretch, uint64
 
@@ -44,9 +44,10 @@ def class_moments(device: Device, values: Array, classes: np.ndarray, n_classes:
     # Sums are taken about a value from each column, so that an offset costs no precision.
     origin = device.xp.nan_to_num(device.xp.fmax(values[0], values[-1])).astype(np.float64)
     device.run(_sum, parts * bands, device.strided(values), device.put(classes, np.int64), origin, sums)
-    count, first, second = to_host(sums.sum(axis=0)).transpose(1, 0, 2)
+    totals, origin = all_to_host(sums.sum(axis=0), origin)
+    count, first, second = totals.transpose(1, 0, 2)
     shift = first / np.maximum(count, 1)
-    return Moments(count, np.where(count > 0, to_host(origin) + shift, 0), np.maximum(second - first * shift, 0))
+    return Moments(count, np.where(count > 0, origin + shift, 0), np.maximum(second - first * shift, 0))
 
 
 @kernel()

@@ -27,7 +27,7 @@ def copied_rows(device: Device, values: Array, moments: Moments, parameters: Par
         chosen = values if len(columns) == values.shape[1] else values.take(device.put(columns), axis=1)
         scaler = Scaler(scaler.mean[columns], scaler.deviation[columns])
         sketch = _sketch(device, chosen, scaler, parameters)
-        if not _tie_by_chance(to_host(chosen[:: math.ceil(len(chosen) / _ROWS_FOR_TIES)]), len(chosen), tuning):
+        if not _tie_by_chance(device, chosen, tuning):
             cells = _cells(sketch, np.arange(len(sketch)), tuning.compared_together)
             pairs += [rows[_close_pairs(device, sketch[rows], tuning)] for rows in cells]
     return np.concatenate(pairs)
@@ -46,11 +46,12 @@ def _sketch(device: Device, values: Array, scaler: Scaler, parameters: Parameter
     return np.concatenate(device.map(project, device.blocks(len(values), 4 * width)))
 
 
-def _tie_by_chance(rows: np.ndarray, n_samples: int, tuning: CopyParameters) -> bool:
+def _tie_by_chance(device: Device, values: Array, tuning: CopyParameters) -> bool:
     """In a few coarse scores, different patients have equal rows."""
-    others = rows[np.random.default_rng(0).permutation(len(rows))]
-    ties = ((rows == others) | ((rows != rows) & (others != others))).mean(axis=0)
-    return bool(n_samples * np.prod(ties) > tuning.chance)
+    rows = values[:: math.ceil(len(values) / _ROWS_FOR_TIES)]
+    others = rows[device.put(np.random.default_rng(0).permutation(len(rows)))]
+    ties = to_host(((rows == others) | ((rows != rows) & (others != others))).mean(axis=0))
+    return bool(len(values) * np.prod(ties) > tuning.chance)
 
 
 def _cells(sketch: np.ndarray, rows: np.ndarray, most: int, axis: int = 0) -> Iterator[np.ndarray]:

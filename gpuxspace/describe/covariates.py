@@ -99,7 +99,7 @@ def _cramers_v(counts: np.ndarray) -> float:
 
 def _marked(covariate: Covariate, inside: np.ndarray, tuning: ConfoundingParameters) -> dict[str, Any] | None:
     """Most of the subtype's cases have some values that few other cases have, beyond what a search finds by chance."""
-    if inside.all():
+    if inside.mean() > tuning.inside:  # It would only mirror the marks of the few other cases.
         return None
     mark = _best_range(covariate.values, inside) if covariate.levels is None else _best_levels(covariate, inside)
     cases, marked = int(inside.sum()), int(mark.members[inside].sum())

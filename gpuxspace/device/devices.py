@@ -4,7 +4,7 @@ import logging
 import math
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -28,6 +28,7 @@ _SUM_PARTS = 8
 _SMALL_UPLOAD = 2 << 20  # bytes
 
 _team_memories: Any = threading.local()  # for each kernel
+_streams: Any = threading.local()  # for each GPU
 
 
 class Strided(NamedTuple):
@@ -97,7 +98,15 @@ class Device:
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Apply a function to each item, in parallel. No result depends on `threads`."""
-        return cpu_threads.map_items(self.threads, function, list(items))
+        return list(cpu_threads.map_items(self.threads, function, list(items)))
+
+    @property
+    def tasks_at_once(self) -> int:
+        return self.threads
+
+    def side_by_side(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """For tasks that are too small to fill the device, and whose results are on the host."""
+        return cpu_threads.map_items(self.tasks_at_once, task, list(items))
 
     def sum(self, part: Callable[[slice], Array], blocks: list[slice]) -> Array:
         """The float64 sum of a function of blocks, added in an order that does not depend on the threads."""
@@ -169,6 +178,7 @@ class Gpu(Device):
     blocks_at_once = 1
     scratch_bytes = 1 << 30  # for all the teams of a launch
     _MAX_TEAMS = 1 << 14
+    _MAX_STREAMS = 8  # Python launches from one thread at a time, and each task holds its own arrays.
 
     def __init__(self, threads: int) -> None:
         import cupy
@@ -212,6 +222,25 @@ class Gpu(Device):
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return [function(item) for item in items]
+
+    @property
+    def tasks_at_once(self) -> int:
+        return min(self.threads, self._MAX_STREAMS)
+
+    def side_by_side(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Each host thread feeds a stream of its own, so one task's k-means overlaps the others' kernels."""
+        cuda, number = self.xp.cuda, self.xp.cuda.runtime.getDevice()
+
+        def on_own_stream(item: Item) -> Result:
+            with cuda.Device(number):
+                streams = vars(_streams)  # They are kept, because CuPy pools memory for each stream apart.
+                if number not in streams:
+                    streams[number] = cuda.Stream(non_blocking=True)
+                with streams[number]:
+                    return task(item)
+
+        self.wait()  # What the tasks share must be whole before another stream reads it.
+        return super().side_by_side(on_own_stream, items)
 
     def teams(self, jobs: int, bytes_each: int = 0, *, grain: int = 1) -> int:
         return max(1, min(jobs, self._MAX_TEAMS, self.scratch_bytes // max(1, bytes_each)))
@@ -294,6 +323,16 @@ def like(given: object, result: Array, device: Device) -> Array:
 
 def to_host(array: Array) -> np.ndarray:
     return cast(Any, array).get(order="A") if on_gpu(array) else array
+
+
+def all_to_host(*arrays: Array) -> list[np.ndarray]:
+    """In one copy, since each copy waits for all the work before it."""
+    if not any(map(on_gpu, arrays)):
+        return list(arrays)
+    xp = sys.modules["cupy"]
+    parts = [xp.ascontiguousarray(xp.asarray(array)).reshape(-1).view(np.uint8) for array in arrays]
+    contents = np.split(xp.concatenate(parts).get(), np.cumsum([len(part) for part in parts[:-1]]).astype(int))
+    return [own.copy().view(array.dtype).reshape(array.shape) for own, array in zip(contents, arrays, strict=True)]
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -41,9 +41,11 @@ def in_map() -> bool:
     return _this.in_map
 
 
-def map_items(threads: int, function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+def map_items(threads: int, function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    """The results in order, each as soon as it is there."""
     if in_map():
-        return [function(item) for item in items]
+        yield from map(function, items)
+        return
 
     def run(item: Item) -> Result:
         _this.in_map = True
@@ -53,7 +55,7 @@ def map_items(threads: int, function: Callable[[Item], Result], items: list[Item
             _this.in_map = False
 
     with single_threaded_blas():
-        return list(map(run, items) if threads == 1 or len(items) < 2 else pool(threads).map(run, items))
+        yield from map(run, items) if threads == 1 or len(items) < 2 else pool(threads).map(run, items)
 
 
 def pool(threads: int) -> ThreadPoolExecutor:

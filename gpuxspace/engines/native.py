@@ -34,16 +34,17 @@ class NativeEngine:
         self.device = device
 
     def forest(self, rows: Rows, is_case: np.ndarray, growth: Growth, workers: Workers) -> Computed[Model]:
-        bins = rows.memo.remembered(f"bins on {self.device.ordinal}", lambda: self._binned(rows))
+        name = f"bins of {rows.shape[1]} features on {self.device.ordinal}"  # A run bins the screened ones, and all.
+        bins = rows.memo.remembered(name, lambda: self._binned(rows, growth.edges))
         if workers.remote:
             bins = Bins(*map(to_host, bins))
         shares = slices(growth.trees, math.ceil(growth.trees / workers.count))
         groves = workers.map(_grow_share, (bins, is_case, growth), shares)
         return Computed(joined(list(groves), rows.shape[1]))
 
-    def _binned(self, rows: Rows) -> Bins:
+    def _binned(self, rows: Rows, edges: Array | None) -> Bins:
         if rows.are_as_stored:
-            return bin_features(self.device, rows.values(self.device))
+            return bin_features(self.device, rows.values(self.device), edges)
         return bin_in_blocks(self.device, rows.shape, lambda positions: rows.subset(positions).values(self.device))
 
     def explain(self, ensemble: Ensemble, values: Array, rows: np.ndarray) -> Computed[Explanations]:

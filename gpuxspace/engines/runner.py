@@ -11,6 +11,7 @@ import numpy as np
 from gpuxspace.choices import EngineName, ModelName
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, slices, to_host
+from gpuxspace.device.progress import tracked
 from gpuxspace.device.team import Array
 from gpuxspace.engines.clock import Clock
 from gpuxspace.engines.library import LibraryEngine
@@ -65,10 +66,12 @@ class Runner:
 
     def map_rows(self, task: Task[Result], shared: Any, rows: Rows) -> list[Result]:
         """The same, for each block of rows as a matrix on the device."""
-        blocks = map(rows.subset, rows.blocks(self.device.values_streamed))
+        positions = rows.blocks(self.device.values_streamed)
+        blocks = map(rows.subset, positions)
         if self.workers.remote:
             blocks = map(portable, blocks)
-        return list(self.map(_with_values, (task, shared), blocks))
+        results = self.map(_with_values, (task, shared), blocks)
+        return list(tracked(results, "explaining", len(positions), are_results=True))
 
     def train(self, rows: Rows, is_case: np.ndarray, growth: Growth, boosting: BoostingParameters) -> Model:
         if self.model == "forest":

@@ -43,10 +43,14 @@ class Grouping(NamedTuple):
         return self.shared_with_controls or self.gradient.gives_the_clusters
 
     def stable_subtypes(self, tuning: Parameters) -> int | None:
-        return None if self.jaccard is None else int((self.stability >= tuning.stability.stable).sum())
+        """One or two cases are no subtype, however reliably they are split off."""
+        is_sizeable = np.bincount(self.partition.labels) >= tuning.clustering.cases_per_subtype
+        return None if self.jaccard is None else int((is_sizeable & (self.stability >= tuning.stability.stable)).sum())
 
-    def is_mostly_unstable(self, tuning: Parameters) -> bool:
-        return bool(2 * (self.stability < tuning.stability.stable).sum() > self.k)
+    def fails_to_come_back(self, tuning: Parameters) -> bool:
+        """Half of the subtypes must be stable, and two at least: one alone is just the rest of the cases."""
+        stable = self.stable_subtypes(tuning)
+        return stable is not None and stable < max(2, self.k / 2)
 
 
 def groupings_of(host: Device, fit: FittedRecipe, resamples: Resamples | None, settings: Settings) -> list[Grouping]:
@@ -117,7 +121,8 @@ def best_grouping(groupings: Sequence[Grouping], tuning: Parameters) -> Grouping
         return max(groupings, key=lambda each: np.nan_to_num(each.silhouette))
     least = tuning.clustering.cases_per_subtype
     sizeable = (each for each in groupings if np.bincount(each.partition.labels).min() >= least)
-    supported = [each for each in sizeable if each.unsupported_split is None and not each.is_mostly_unstable(tuning)]
+    supported = [each for each in sizeable if each.unsupported_split is None]
+    supported = [each for each in supported if not each.fails_to_come_back(tuning)] or supported
     best = _tightest_that_comes_back(supported or groupings[:1], tuning)
     if best.has_other_cause:  # It gives way only to a grouping that is beyond doubt, as each k is a further chance.
         others = [each for each in supported if not each.has_other_cause and each.stable_subtypes(tuning) == each.k]

@@ -7,6 +7,7 @@ Values that are missing for being low are dealt out instead, as the lowest.
 """
 
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -66,20 +67,21 @@ class GaussianCopula(NamedTuple):
         mixings = [device.put(turn, np.float32) for turn in turns]
 
         def deal(block: slice) -> None:
-            scores = device.put(self.scores[block])
+            scores = self.scores[block]
             rotated = xp.concatenate([scores[:, at] @ mixing for at, mixing in zip(batches, mixings, strict=True)], 1)
-            rotated[device.put(self.missing[block])] = np.inf
+            rotated = xp.where(self.missing[block], np.float32(np.inf), rotated)
             order = xp.argsort(rotated, axis=1)
             dealt = xp.empty(rotated.shape[::-1], np.float32)
-            device.run(_deal, len(order), device.put(self.ordered[block]), order, dealt)
+            device.run(_deal, len(order), self.ordered[block], order, dealt)
             if self.offsets is not None:
-                dealt = dealt[device.put(self.groups)] + device.put(self.offsets[:, block])
+                dealt = dealt[device.put(self.groups)] + self.offsets[:, block]
             out[positions, block] = dealt
 
         device.map(deal, device.blocks(width, 32 * n))
 
-    def to_host(self) -> "GaussianCopula":
-        return GaussianCopula(*map(to_host, self))
+    def moved(self, move: Callable[[Array], Array]) -> "GaussianCopula":
+        arrays = {name: getattr(self, name) for name in ("scores", "ordered", "missing", "offsets")}
+        return self._replace(**{name: move(array) for name, array in arrays.items() if array is not None})
 
 
 def _normal_scores(device: Device, cases: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from gpuxspace.device.devices import Device
 from gpuxspace.engines.runner import Runner
 from gpuxspace.inference.evidence import Evidence, is_settled, weigh
 from gpuxspace.inference.null import GaussianCopula
-from gpuxspace.inference.refits import NULL_STREAM, Original, Subsample, refit, refit_each, reseeded
+from gpuxspace.inference.refits import NULL_STREAM, Original, Subsample, refit_each, reseeded
 from gpuxspace.inference.tightness import Layout, Tightness
 from gpuxspace.options import Settings
 from gpuxspace.recipes.fitted import FittedRecipe
@@ -17,17 +17,20 @@ def against_null(
     """The evidence, and the layout of the subsample's cases that it is about. The subsample is loaded."""
     device, samples, tuning = runner.device, subsample.samples, settings.parameters
     if not subsample.is_whole:  # A silhouette depends on the number of cases, so like is compared with like.
-        fit = refit(Runner(runner.engine, runner.model), samples, settings)
+        fit = Original(samples, settings).refit(Runner(runner.engine, runner.model), samples, settings)
     observed = _tightness(device, fit, settings)
     layout, background = Layout(fit.encoded.coordinates, fit.linear), fit.background
     del fit  # Its explanations can be large.
 
     groups = None if samples.groups is None else samples.groups[samples.cases]
     copula = GaussianCopula.of(device, samples.values[device.put(samples.cases)], groups, tuning.null)
-    original = Original(samples, settings, copula, background)
+    original = Original(samples, settings, copula, background).portable(runner)
+    del copula
     null: list[Tightness] = []
     for draws in (settings.null_draws,) if settings.null_draws else tuning.sequential.looks:
-        null += refit_each(runner, _null_draw, original, range(len(null), draws))
+        null += refit_each(
+            runner, _null_draw, original, range(len(null), draws), f"null draws {len(null) + 1} to {draws}"
+        )
         evidence = weigh(settings.ks, observed, null, tuning, fit_tail=settings.null_draws is None)
         if is_settled(evidence, tuning):
             break
@@ -35,12 +38,12 @@ def against_null(
 
 
 def _null_draw(original: Original, runner: Runner, number: int) -> Tightness:
-    device, samples = runner.device, original.samples
+    device, samples = runner.device, original.on(runner.device).samples
     rng, settings = reseeded(original.settings, NULL_STREAM, number)
-    values = device.put(samples.values).copy(order="C")
+    values = samples.values.copy(order="C")
     assert original.copula is not None
     original.copula.draw(device, rng, values, samples.cases, settings.parameters.null)
-    fit = refit(runner, samples._replace(rows=Rows.ready(values)), settings, original.background)
+    fit = original.refit(runner, samples._replace(rows=Rows.ready(values)), settings)
     return _tightness(device, fit, settings)
 
 

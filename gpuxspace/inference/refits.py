@@ -1,14 +1,17 @@
 """Run the whole recipe again and again: on null draws, for evidence, and on resamples, for stability."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.rows import Rows
-from gpuxspace.device.devices import to_host
+from gpuxspace.device.devices import Device, on_gpu, to_host
+from gpuxspace.device.progress import tracked
+from gpuxspace.device.team import Array
 from gpuxspace.engines.runner import Result, Runner, Task
 from gpuxspace.inference.null import GaussianCopula
 from gpuxspace.options import Settings
@@ -17,10 +20,13 @@ from gpuxspace.recipes.background import Background
 from gpuxspace.recipes.fitted import FittedRecipe
 from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.recipes.registry import RECIPES
+from gpuxspace.trees.binning import bin_edges
 
 NULL_STREAM, RESAMPLE_STREAM = 1, 2  # of random numbers
 
 SMALL_BYTES = 64 << 20  # Up to this size, refits run side by side.
+
+_moving = threading.Lock()
 
 
 class Subsample(NamedTuple):
@@ -34,20 +40,42 @@ class Subsample(NamedTuple):
     @classmethod
     def of(cls, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> "Subsample":
         limits, part = settings.parameters.size, prepared.part
-        part = part._replace(rows=part.rows.with_transform("none", fit.screened))
+        # Without the batch's memo, so that these bins do not displace those which the next job can use.
+        part = part._replace(rows=Rows.ready(part.values).with_transform("none", fit.screened))
         enough = limits.refitted_samples_per_subtype * settings.ks[-1]
         positions = part.subsample(max(samples_refitted(part.rows.shape, limits), enough), settings.seed)
         cases = prepared.cases[np.isin(part.cases, positions)]
         return cls(part.subset(positions), positions, cases, len(positions) == prepared.everyone.size)
 
 
-class Original(NamedTuple):
-    """What every refit starts from."""
+@dataclass
+class Original:
+    """What every refit starts from. A worker gets it from the host, and moves it to its own device once."""
 
     samples: CaseControl  # loaded
     settings: Settings
     copula: GaussianCopula | None = None
     background: Background | None = None
+    edges: Array | None = None  # of the forest's bins; a null cohort has the same values, and a resample most of them
+
+    def portable(self, runner: Runner) -> "Original":
+        return self._moved(to_host) if runner.workers.remote else self
+
+    def on(self, device: Device) -> "Original":
+        with _moving:
+            if self.edges is None or on_gpu(self.edges) != (device.name == "cuda"):
+                moved = self._moved(device.put)
+                vars(self).update(vars(moved), edges=bin_edges(device, moved.samples.values))
+                device.wait()  # Refits on other streams will read it.
+        return self
+
+    def _moved(self, move: Callable[[Array], Array]) -> "Original":
+        samples = self.samples._replace(rows=Rows.ready(move(self.samples.values)))
+        return replace(self, samples=samples, copula=self.copula and self.copula.moved(move), edges=None)
+
+    def refit(self, runner: Runner, samples: CaseControl, settings: Settings) -> FittedRecipe:
+        prepared = replace(Prepared.of(runner.device, samples, settings), edges=self.edges)
+        return RECIPES[settings.recipe](runner, prepared, settings, self.background)
 
 
 def samples_refitted(shape: tuple[int, int], limits: SizeParameters) -> int:
@@ -56,20 +84,12 @@ def samples_refitted(shape: tuple[int, int], limits: SizeParameters) -> int:
     return min(n_samples, limits.max_refitted_samples, affordable)
 
 
-def refit(
-    runner: Runner, samples: CaseControl, settings: Settings, background: Background | None = None
-) -> FittedRecipe:
-    return RECIPES[settings.recipe](runner, Prepared.of(runner.device, samples, settings), settings, background)
-
-
-def refit_each(runner: Runner, task: Task[Result], original: Original, pieces: Iterable[Any]) -> list[Result]:
-    values, copula = original.samples.values, original.copula
-    if runner.workers.remote:
-        values = to_host(values)
-        copula = copula and copula.to_host()
-    samples = original.samples._replace(rows=Rows.ready(values))
-    small = samples.rows.nbytes <= SMALL_BYTES and runner.fits_side_by_side
-    return list(runner.map(task, original._replace(samples=samples, copula=copula), pieces, small=small))
+def refit_each(
+    runner: Runner, task: Task[Result], original: Original, pieces: Sequence[Any], what: str
+) -> list[Result]:
+    """The original is portable."""
+    small = original.samples.rows.nbytes <= SMALL_BYTES and runner.fits_side_by_side
+    return list(tracked(runner.map(task, original, pieces, small=small), what, len(pieces), are_results=True))
 
 
 def reseeded(settings: Settings, stream: int, number: int) -> tuple[np.random.Generator, Settings]:

@@ -97,10 +97,13 @@ def _against_subtypes(facts: Facts) -> Verdict | None:
         groups = f"the cases form groups ({facts.p}), but the controls form the same ones"
         return Verdict(NO_EVIDENCE, f"There is no evidence of subtypes: {groups}. {_cause_of_groups(facts)}")
     not_one = f"There is no evidence of subtypes. The cases do not look like one population ({facts.p}), but"
-    if facts.grouping.is_mostly_unstable(facts.tuning):
-        return Verdict(NO_EVIDENCE, f"{not_one} the clusters do not come back in refits: {_stability(facts)}.")
+    cause = f" {_cause_of_groups(facts)}" if _has_known_cause(facts) else ""
+    if facts.grouping.fails_to_come_back(facts.tuning):
+        return Verdict(NO_EVIDENCE, f"{not_one} the clusters do not come back in refits: {_stability(facts)}.{cause}")
     if k == 2 and facts.grouping.unsupported_split is not None:
-        return Verdict(NO_EVIDENCE, f"{not_one} their split into 2 is no sharper than one population would give.")
+        return Verdict(
+            NO_EVIDENCE, f"{not_one} their split into 2 is no sharper than one population would give.{cause}"
+        )
     return None
 
 
@@ -122,8 +125,12 @@ def _null_stands(facts: Facts) -> str:
     return f"There is no evidence of subtypes: {ties} ({facts.p})."
 
 
+def _has_known_cause(facts: Facts) -> bool:
+    return facts.culprit["explained"] >= facts.tuning.verdict.notable_share
+
+
 def _cause_of_groups(facts: Facts) -> str:
-    if facts.culprit["explained"] >= facts.tuning.verdict.notable_share:
+    if _has_known_cause(facts):
         return f"One cause is known: {_share(facts.culprit)}."
     if not facts.covariates:
         return "Tissue, site or batch can do that; name the suspects with --covariate."

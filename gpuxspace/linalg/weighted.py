@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device, all_to_host
 from gpuxspace.device.team import Array
-from gpuxspace.linalg.eigen import ROUGH, leading_eigenpairs
+from gpuxspace.device.threads import single_threaded_blas
+from gpuxspace.linalg.eigen import Krylov
 from gpuxspace.linalg.products import product
 
 
@@ -42,37 +43,56 @@ class Axes(NamedTuple):
     """Largest first; zero beyond the rows' rank."""
 
     squares: np.ndarray  # the sum of squares along each, on the host
-    directions: Array  # (features, count) unit vectors, on the device
+    directions: Array  # (features, count) unit vectors
 
     def leading(self, count: int) -> "Axes":
         return Axes(self.squares[:count], self.directions[:, :count].copy())
 
 
-def principal_axes(device: Device, rows: Array, weighting: Weighting, count: int) -> Axes:
-    """Of the centred, weighted rows. Only those that stand out from noise are accurate."""
-    xp, (n, width) = device.xp, rows.shape
-    found = min(count, n, width)
-    if found == 0:
-        return Axes(np.zeros(count), xp.zeros((width, count), np.float32))
+class WeightedRows(NamedTuple):
+    """Centred, weighted rows, and how many of their principal axes are wanted."""
 
-    def scores(axes: Array) -> Array:
-        raw = product(device, rows, weighting.times(axes))
+    device: Device
+    rows: Array
+    weighting: Weighting
+    wanted: int
+
+    def scores(self, axes: Array) -> Array:
+        raw = product(self.device, self.rows, self.weighting.times(axes))
         return raw - raw.mean(axis=0)
 
-    def loadings(weights: Array) -> Array:
-        return weighting.transposed_times(product(device, rows.T, weights - weights.mean(axis=0)))
+    def loadings(self, weights: Array) -> Array:
+        return self.weighting.transposed_times(product(self.device, self.rows.T, weights - weights.mean(axis=0)))
 
-    if width <= n:
-        values, axes = leading_eigenpairs(device, lambda block: loadings(scores(block)), width, found, ROUGH)
-    else:
-        values, vectors = leading_eigenpairs(device, lambda block: scores(loadings(block)), n, found, ROUGH)
-        axes = device.serially(loadings, xp.ascontiguousarray(vectors, np.float32))
-        axes = axes / device.put(np.sqrt(np.maximum(values, 1e-60)))
-    real = values > max(1e-6 * values[0], 0)
-    axes = xp.pad((axes * device.put(real)).astype(np.float32), ((0, 0), (0, count - found)))
-    return Axes(np.pad(values * real, (0, count - found)), axes)
+    def krylov(self) -> Krylov:
+        """On the shorter side."""
+        n, width = self.rows.shape
+        if width == 0:
+            return Krylov(None, self.device.xp.zeros((1, 1)))
+        first, second = (self.scores, self.loadings) if width <= n else (self.loadings, self.scores)
+        return Krylov.of(self.device, lambda block: second(first(block)), min(n, width), self.wanted)
+
+    def axes(self, krylov: Krylov, projected: np.ndarray) -> Axes:
+        device, xp, (n, width) = self.device, self.device.xp, self.rows.shape
+        padded = Axes(np.zeros(self.wanted), xp.zeros((width, self.wanted), np.float32))
+        if width == 0:
+            return padded
+        values, axes = krylov.eigenpairs(device, projected, self.wanted)
+        if width > n:
+            axes = self.loadings(xp.ascontiguousarray(axes, np.float32)) / device.put(
+                np.sqrt(np.maximum(values, 1e-60))
+            )
+        real = values > max(1e-6 * values[0], 0)
+        padded.squares[: len(real)], padded.directions[:, : len(real)] = values * real, axes * device.put(real)
+        return padded
 
 
-def projection(device: Device, rows: Array, weighting: Weighting, count: int) -> np.ndarray:
-    """The host matrix that takes rows to their principal components."""
-    return to_host(device.serially(weighting.times, principal_axes(device, rows, weighting, count).directions))
+def principal_axes(*matrices: WeightedRows) -> list[Axes]:
+    """Of each, with one wait for a GPU in all. Only those that stand out from noise are accurate."""
+    with single_threaded_blas():
+        spaces = [matrix.krylov() for matrix in matrices]
+        projections = all_to_host(*(space.projected for space in spaces))
+        return [
+            matrix.axes(space, projected)
+            for matrix, space, projected in zip(matrices, spaces, projections, strict=True)
+        ]

@@ -31,7 +31,7 @@ class Workers:
     def map(self, task: Task[Result], shared: Any, pieces: Iterable[Any], *, small: bool = False) -> Iterator[Result]:
         """Results in order. `small` pieces run side by side on one thread each; the others use all threads in turn."""
         if small:
-            return iter(self.device.map(lambda piece: task(self.device, shared, piece), pieces))
+            return self.device.side_by_side(lambda piece: task(self.device, shared, piece), pieces)
         return (task(self.device, shared, piece) for piece in pieces)
 
 

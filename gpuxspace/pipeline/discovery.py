@@ -195,9 +195,7 @@ def _announced_outliers(sample_ids: np.ndarray) -> list[str]:
     if len(sample_ids) == 0:
         return []
     subject = "1 case is an outlier" if len(sample_ids) == 1 else f"{len(sample_ids):,} cases are outliers"
-    warning = (
-        f"{subject}, far from the others: {listing(sample_ids, 5)}. An outlier is no subtype, and has no confidence."
-    )
+    warning = f"{subject}, far from the others: {listing(sample_ids, 5)}. Outliers do not count as a subtype."
     log.warning("%s", warning)
     return [warning]
 

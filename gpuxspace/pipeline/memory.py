@@ -40,7 +40,7 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     gram = 4 * min(cases, max(GRAM_MAX_POINTS, p)) ** 2
     axes = components(settings) * (170 * min(seen, fitted + cases) + 40 * p)
     refitted = samples_refitted((n, seen), tuning.size)
-    refits_at_once = device.blocks_at_once if 4 * refitted * seen <= SMALL_BYTES else 1
+    refits_at_once = device.tasks_at_once if 4 * refitted * seen <= SMALL_BYTES else 1
     stages = {
         "training": bins + 50 * nodes + forest.scratch_needed(device, trained, growth) + streamed,
         "treeshap": explaining + streamed,

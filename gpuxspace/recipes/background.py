@@ -6,10 +6,10 @@ import numpy as np
 
 from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.moments import Moments, Scaler
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device, all_to_host, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.linalg.products import product
-from gpuxspace.linalg.weighted import Axes, Weighting, principal_axes, weight_column
+from gpuxspace.linalg.weighted import Axes, WeightedRows, Weighting, principal_axes, weight_column
 from gpuxspace.parameters import BackgroundParameters, Parameters, ViewParameters
 
 
@@ -32,7 +32,8 @@ class Background(NamedTuple):
         controls = scaler.apply(device, samples.values, samples.controls, parameters.views.max_score)
         n, width = controls.shape
         most = min(tuning.max_damped_axes, n // 2, width // 2)
-        standardised = principal_axes(device, controls, Weighting.of(device, np.ones(width)), most + 1)
+        equal = Weighting.of(device, np.ones(width))
+        (standardised,) = principal_axes(WeightedRows(device, controls, equal, most + 1))
         # A factor that was left out would make clusters of its own. A third as many axes again show the noise.
         needed = 1 + 4 * distinct_factors(standardised.squares, tuning) // 3
 
@@ -41,10 +42,12 @@ class Background(NamedTuple):
             return 1 + min(most, max(supported, needed))
 
         units = _capped(scaler.deviation, parameters.views)
-        plain = principal_axes(device, controls, Weighting.of(device, units), axes_kept(tuning.damped_axes))
+        in_units = WeightedRows(device, controls, Weighting.of(device, units), axes_kept(tuning.damped_axes))
+        (plain,) = principal_axes(in_units)
         standardised = standardised.leading(axes_kept(tuning.damped_standardised_axes))
         _, certainty = disease_effect(moments, scaler, tuning)
-        return cls(scaler, units, certainty, Axes(*map(to_host, plain)), Axes(*map(to_host, standardised)))
+        on_host = all_to_host(plain.directions, standardised.directions)
+        return cls(scaler, units, certainty, Axes(plain.squares, on_host[0]), Axes(standardised.squares, on_host[1]))
 
     def damping(self, device: Device, cases: Array, controls: Array, tuning: BackgroundParameters) -> Weighting:
         """Back to the features' own units, with the controls' axes damped."""
@@ -95,24 +98,24 @@ def _damped(
     if count == 0:
         return weighting
     axes = device.put(leading.directions)
-    case_scores = _centred_scores(device, cases, weighting.times(axes))
-    control_scores = _centred_scores(device, controls, weighting.times(axes))
+    weighted_axes = weighting.times(axes)
+    case_scores, control_scores = (_centred_scores(device, rows, weighted_axes) for rows in (cases, controls))
     excess = (squares - squares[-1]) / len(controls)
     last_few = case_scores[:, -max(1, count // 4) :]
-    noise = max(float(last_few.var(axis=0).mean()), 1e-6 * excess[0], 1e-300)
+    noise = device.xp.maximum(last_few.var(axis=0, dtype=np.float64).mean(), max(1e-6 * excess[0], 1e-300))
 
     patterns = axes.copy()
     stands_out = squares > tuning.strong_axis * max(squares[-1], 1e-6 * squares[0])
     if strong := max(int(stands_out.sum()), distinct_factors(squares, tuning)):
-        scores = np.vstack([case_scores, control_scores])[:, :strong]
+        scores = to_host(device.xp.vstack([case_scores, control_scores])[:, :strong])
         patterns[:, :strong] = weighting.before * _regressed(device, cases, controls, scores)
-    shrinkage = device.put(1 - np.sqrt(noise / (noise + excess)), np.float32)
+    shrinkage = (1 - device.xp.sqrt(noise / (noise + device.put(excess)))).astype(np.float32)
     return weighting._replace(axes=axes, removed=patterns * shrinkage)
 
 
-def _centred_scores(device: Device, rows: Array, axes: Array) -> np.ndarray:
+def _centred_scores(device: Device, rows: Array, axes: Array) -> Array:
     scores = product(device, rows, axes)
-    return to_host(scores - scores.mean(axis=0))
+    return scores - scores.mean(axis=0)
 
 
 def _regressed(device: Device, cases: Array, controls: Array, scores: np.ndarray) -> Array:

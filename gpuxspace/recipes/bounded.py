@@ -2,29 +2,28 @@
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device
 from gpuxspace.device.team import Array
-from gpuxspace.linalg.products import product
-from gpuxspace.linalg.weighted import Weighting, principal_axes
+from gpuxspace.linalg.weighted import WeightedRows, Weighting
 
 
-def whitened_axes(device: Device, cases: Array, controls: Array, joint: int, count: int) -> np.ndarray:
-    """Within the `joint` leading components of both classes, the cases' leading axes once the controls are whitened.
-
-    The patterns then come from every sample, so even a few controls can say how far the healthy vary along each.
-    """
-    xp = device.xp
-    both = xp.concatenate([cases, controls])
+def both_classes(device: Device, cases: Array, controls: Array, joint: int) -> WeightedRows:
+    """The bounded cases, and then the controls, each about their own mean. The controls come standardised."""
+    both = device.xp.concatenate([cases, controls])
+    device.xp.tanh(both[len(cases) :], out=both[len(cases) :])
     for members in (both[: len(cases)], both[len(cases) :]):
         members -= members.mean(axis=0)
-    equal = Weighting.of(device, np.ones(both.shape[1]))
-    axes = principal_axes(device, both, equal, joint).directions
-    scores = to_host(product(device, both, axes)).astype(np.float64)
-    mean_variance = float(xp.einsum("ij,ij->i", both, both).sum(dtype=np.float64)) / len(both) / min(both.shape)
-    return device.serially(_contrasted, to_host(axes), scores[: len(cases)], scores[len(cases) :], mean_variance, count)
+    return WeightedRows(device, both, Weighting.of(device, np.ones(both.shape[1])), joint)
 
 
-def _contrasted(axes: np.ndarray, cases: np.ndarray, controls: np.ndarray, ridge: float, count: int) -> np.ndarray:
+def whitened_axes(axes: np.ndarray, scores: np.ndarray, squares: np.ndarray, n_cases: int, count: int) -> np.ndarray:
+    """Within the joint `axes` of both classes, the cases' leading ones once the controls are whitened.
+
+    The patterns then come from every sample, so even a few controls can say how far the healthy vary along each.
+    `squares` has each row's whole sum of squares; the ridge is the mean variance along any axis.
+    """
+    cases, controls = np.split(scores.astype(np.float64), [n_cases])
+    ridge = squares.mean(dtype=np.float64) / min(len(scores), len(axes))
     variances, rotation = np.linalg.eigh(controls.T @ controls / len(controls))
     whitening = rotation / np.sqrt(np.maximum(variances, 0) + (ridge or 1))
     whitened = cases @ whitening

@@ -13,20 +13,21 @@ import numpy as np
 
 from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.moments import Moments, Scaler, class_moments
-from gpuxspace.device.devices import Device
+from gpuxspace.device.devices import Device, all_to_host
 from gpuxspace.device.team import Array
 from gpuxspace.engines.runner import Runner
-from gpuxspace.linalg.weighted import Weighting
+from gpuxspace.linalg.space import squared_norms
+from gpuxspace.linalg.weighted import WeightedRows, Weighting, principal_axes
 from gpuxspace.options import Settings
 from gpuxspace.parameters import ForestParameters
 from gpuxspace.recipes.background import Background, distinct_factors
-from gpuxspace.recipes.bounded import whitened_axes
+from gpuxspace.recipes.bounded import both_classes, whitened_axes
 from gpuxspace.recipes.encoder import Encoded, Encoder
 from gpuxspace.recipes.fitted import FittedRecipe
 from gpuxspace.recipes.partitioning import partition_cases
 from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.recipes.screening import screened_features
-from gpuxspace.recipes.views import Input, Inputs, View, centre_views, side_by_side
+from gpuxspace.recipes.views import Input, Inputs, View, side_by_side, view_scores
 from gpuxspace.trees.forest import Growth, Model
 
 VIEWS: dict[str, Input] = {
@@ -60,13 +61,13 @@ def fit_default(
             screened = screened_features(prepared.moments, tuning.size.screened_features)
             part = part._replace(rows=part.rows.with_transform("none", screened)).loaded(device)
 
-    growth = Growth(settings.n_trees, settings.seed, min_leaf(part.size, tuning.forest), part.groups)
+    growth = Growth(settings.n_trees, settings.seed, min_leaf(part.size, tuning.forest), part.groups, prepared.edges)
     model = runner.train(part.rows, part.is_case, growth, tuning.boosting)
     explanations = runner.explain(model.ensemble, part.values, part.cases)
 
     with clock.stage("views"):
         background = background or Background.of(device, part, _moments_of(prepared, screened), tuning)
-        views, scores = _fit_views(device, part, background, explanations.values, settings)
+        views, scores = device.serially(_fit_views, device, part, background, explanations.values, settings)
         coordinates, linear = side_by_side(views, scores), _linear(views, scores)
         scaler = background.scaler
         if screened is not None:
@@ -103,15 +104,24 @@ def _fit_views(
         "damped features": background.damping(device, cases, controls, tuning.background),
         "weighted features": background.disease_weighting(device, cases, controls, tuning.background),
     }
-    views = [View.fit(name, VIEWS[name], device, inputs, weightings[name], count) for name in weightings]
-
+    matrices = [WeightedRows(device, inputs[VIEWS[name]], weighting, count) for name, weighting in weightings.items()]
     # Tissues or sites must leave room among the joint components for the subtypes.
     factors = distinct_factors(background.standardised.squares, tuning.background)
-    joint = max(tuning.views.joint_components, factors + count)
-    axes = whitened_axes(device, inputs["bounded features"], xp.tanh(controls, out=controls), joint, count)
-    views.append(View("bounded features", "bounded features", axes, np.zeros(count, np.float32), unit_length=True))
+    both = both_classes(
+        device, inputs["bounded features"], controls, max(tuning.views.joint_components, factors + count)
+    )
+    *directions, joint = (each.directions for each in principal_axes(*matrices, both))
+
+    projections = (matrix.weighting.times(own) for matrix, own in zip(matrices, directions, strict=True))
+    *axes, joint, joint_scores, squares = all_to_host(*projections, joint, both.scores(joint), squared_norms(both.rows))
+    axes.append(whitened_axes(joint, joint_scores, squares, len(cases), count))
     weights = {"explanations": tuning.views.explanation_weight, "weighted features": tuning.views.disease_weight}
-    return centre_views(device, [view._replace(weight=weights.get(view.name, 1.0)) for view in views], inputs)
+    views = [
+        View(name, VIEWS[name], own, np.zeros(count, np.float32), unit_length=True, weight=weights.get(name, 1.0))
+        for name, own in zip(VIEWS, axes, strict=True)
+    ]
+    scores = view_scores(device, views, inputs)
+    return [view._replace(origin=scores[view.name].mean(axis=0)) for view in views], scores
 
 
 def _linear(views: list[View], scores: dict[str, np.ndarray]) -> np.ndarray:

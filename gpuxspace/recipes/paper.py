@@ -37,7 +37,7 @@ def fit_paper(
     samples, part = prepared.everyone, prepared.part
     exact = is_exact(samples, tuning.size)
 
-    growth = Growth(settings.n_trees, settings.seed, groups=samples.groups)
+    growth = Growth(settings.n_trees, settings.seed, groups=samples.groups, edges=prepared.edges)
     model = runner.train(part.rows if exact else samples.rows, samples.is_case, growth, tuning.boosting)
     _announce_treeshap(runner, int(model.ensemble.starts[-1]), len(samples.cases))
     explanations = runner.explain(model.ensemble, part.values, part.cases)

@@ -8,6 +8,7 @@ import numpy as np
 from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.moments import Moments, class_moments
 from gpuxspace.device.devices import Device
+from gpuxspace.device.team import Array
 from gpuxspace.options import Settings
 from gpuxspace.parameters import SizeParameters
 
@@ -19,6 +20,7 @@ class Prepared:
     positions: np.ndarray  # of the samples that the views are fitted on: all of them, unless they are very many
     part: CaseControl  # those samples, loaded
     depths: np.ndarray | None = None  # their total counts, if they became log-CPM
+    edges: Array | None = None  # of the forest's bins, which all refits share
 
     @classmethod
     def of(cls, device: Device, samples: CaseControl, settings: Settings) -> "Prepared":

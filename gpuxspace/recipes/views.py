@@ -5,11 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, to_host
+from gpuxspace.device.devices import Device, all_to_host
 from gpuxspace.device.team import Array
 from gpuxspace.linalg.products import product
 from gpuxspace.linalg.space import unit_rows
-from gpuxspace.linalg.weighted import Weighting, projection
 
 # TreeSHAP values of the used features; all features, standardised; or the hyperbolic tangent of those.
 Input = Literal["explanations", "features", "bounded features"]
@@ -23,12 +22,6 @@ class View(NamedTuple):
     origin: np.ndarray  # (components,) float32
     unit_length: bool  # Only the direction from the origin counts, so that no case or view can drown the others.
     weight: float = 1.0  # of its coordinates
-
-    @classmethod
-    def fit(cls, name: str, reads: Input, device: Device, inputs: Inputs, weighting: Weighting, count: int) -> "View":
-        """The leading principal components of the weighted input. `centre_views` then sets the origin."""
-        axes = projection(device, inputs[reads], weighting, count)
-        return cls(name, reads, axes, np.zeros(count, np.float32), unit_length=True)
 
     @property
     def components(self) -> int:
@@ -50,13 +43,7 @@ class View(NamedTuple):
 
 def transform_views(device: Device, views: Sequence[View], inputs: Inputs) -> np.ndarray:
     """The views' coordinates, side by side."""
-    return side_by_side(views, _scores(device, views, inputs))
-
-
-def centre_views(device: Device, views: Sequence[View], inputs: Inputs) -> tuple[list[View], dict[str, np.ndarray]]:
-    """The views with their origins at the mean of these inputs, and the inputs' scores in each."""
-    scores = _scores(device, views, inputs)
-    return [view._replace(origin=scores[view.name].mean(axis=0)) for view in views], scores
+    return side_by_side(views, view_scores(device, views, inputs))
 
 
 def side_by_side(views: Sequence[View], scores: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -69,12 +56,13 @@ def columns_of(views: Sequence[View]) -> dict[str, slice]:
     return {view.name: slice(end - view.components, end) for view, end in zip(views, ends, strict=True)}
 
 
-def _scores(device: Device, views: Sequence[View], inputs: Inputs) -> dict[str, np.ndarray]:
-    """The views that read one input share a single pass over it."""
-    scores: dict[str, np.ndarray] = {}
-    for reads, values in inputs.items():
-        readers = [view for view in views if view.reads == reads]
-        axes = device.put(np.hstack([view.axes for view in readers]))
-        together = to_host(product(device, values, axes))
-        scores |= {name: together[:, columns] for name, columns in columns_of(readers).items()}
-    return scores
+def view_scores(device: Device, views: Sequence[View], inputs: Inputs) -> dict[str, np.ndarray]:
+    """Along each view's axes. The views that read one input share a single pass over it."""
+    readers = {reads: [view for view in views if view.reads == reads] for reads in inputs}
+    axes = {reads: device.put(np.hstack([view.axes for view in own])) for reads, own in readers.items()}
+    scores = all_to_host(*(product(device, inputs[reads], axes[reads]) for reads in inputs))
+    return {
+        name: together[:, columns]
+        for together, own in zip(scores, readers.values(), strict=True)
+        for name, columns in columns_of(own).items()
+    }

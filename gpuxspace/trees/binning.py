@@ -8,6 +8,7 @@ import numpy as np
 from gpuxspace.device.devices import Device, Strided, slices
 from gpuxspace.device.kernels import WARP, kernel, routine
 from gpuxspace.device.lanes import SEARCH_WIDTH, count_below, prefetch
+from gpuxspace.device.progress import tracked
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, stretch, sync, uint64
 
 N_CODES = SEARCH_WIDTH * SEARCH_WIDTH
@@ -24,19 +25,26 @@ class Bins(NamedTuple):
     edges: Array  # (features, N_CODES) float32, ascending and padded with infinity
 
 
-def bin_features(device: Device, values: Array) -> Bins:
-    """Give each feature up to 255 bins that hold equally many of its distinct values. No seed is involved."""
-    rows = device.put(_sampled_rows(len(values)))
-    bins = _empty_bins(device, values.shape, lambda columns: values[rows, columns])
+def bin_features(device: Device, values: Array, edges: Array | None = None) -> Bins:
+    """Give each feature up to 255 bins that hold equally many of its distinct values, unless the edges are known."""
+    codes = device.scratch(values.shape[::-1], np.uint8)
+    bins = Bins(codes, bin_edges(device, values) if edges is None else edges)
     _encode_rows(device, values, 0, bins)
     return bins
+
+
+def bin_edges(device: Device, values: Array) -> Array:
+    """No seed is involved."""
+    rows = device.put(_sampled_rows(len(values)))
+    return _edges(device, values.shape, lambda columns: values[rows, columns])
 
 
 def bin_in_blocks(device: Device, shape: tuple[int, int], take: Callable[[np.ndarray], Array]) -> Bins:
     """The same bins, for a matrix that is read a block of rows at a time."""
     sample = take(_sampled_rows(shape[0]))
-    bins = _empty_bins(device, shape, lambda columns: sample[:, columns])
-    for rows in slices(shape[0], max(_TILE_ROWS, _BLOCK_VALUES // shape[1])):
+    bins = Bins(device.scratch(shape[::-1], np.uint8), _edges(device, shape, lambda columns: sample[:, columns]))
+    blocks = slices(shape[0], max(_TILE_ROWS, _BLOCK_VALUES // shape[1]))
+    for rows in tracked(blocks, "binning", len(blocks)):
         _encode_rows(device, take(np.arange(rows.start, rows.stop)), rows.start, bins)
     return bins
 
@@ -46,17 +54,17 @@ def _sampled_rows(n_samples: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(n_samples, count, replace=False))
 
 
-def _empty_bins(device: Device, shape: tuple[int, int], sample_of: Callable[[slice], Array]) -> Bins:
+def _edges(device: Device, shape: tuple[int, int], sample_of: Callable[[slice], Array]) -> Array:
     n_samples, n_features = shape
-    bins = Bins(device.scratch((n_features, n_samples), np.uint8), device.scratch((n_features, N_CODES), np.float32))
+    edges = device.scratch((n_features, N_CODES), np.float32)
 
     def find_edges(columns: slice) -> None:
         sample = sample_of(columns).T.copy(order="C")
         sample.sort(axis=1)
-        device.run(_place_edges, -(-len(sample) // WARP), sample, bins.edges[columns])
+        device.run(_place_edges, -(-len(sample) // WARP), sample, edges[columns])
 
     device.map(find_edges, device.blocks(n_features, 32 * len(_sampled_rows(n_samples))))
-    return bins
+    return edges
 
 
 def _encode_rows(device: Device, values: Array, first_row: int, bins: Bins) -> None:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxspace.device.devices import Device, slices, to_host
+from gpuxspace.device.devices import Device, all_to_host, slices, to_host
+from gpuxspace.device.progress import tracked
+from gpuxspace.device.team import Array
 from gpuxspace.trees.binning import Bins
 from gpuxspace.trees.ensemble import NODE_TYPES, Ensemble, Nodes
 from gpuxspace.trees.growing import MAX_PENDING, VOTE_SCALE, Training, Workspace, grow
@@ -23,6 +25,7 @@ class Growth(NamedTuple):
     seed: int = 0
     min_leaf: int = 1
     groups: np.ndarray | None = None  # an integer for each sample; a group is in a tree's bag or out of it
+    edges: Array | None = None  # the native forest's bins, from values like these
 
 
 def in_bag(groups: np.ndarray, is_case: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -92,10 +95,12 @@ def grow_trees(device: Device, bins: Bins, is_case: np.ndarray, growth: Growth, 
     )
     out = Nodes(*(xp.empty((at_once, capacity), dtype) for dtype in NODE_TYPES))
     trees: list[Nodes] = []
-    for batch in slices(count, at_once):
+    batches = slices(count, at_once)
+    for batch in tracked(batches, "growing trees", len(batches)):
         sizes = xp.empty(batch.stop - batch.start, np.int64)
         device.launch(grow, teams, data, rules, which.start + batch.start, work, out, sizes)
         sizes = to_host(sizes)
-        fields = [to_host(field[: len(sizes), : int(sizes.max())].copy()) for field in out]
+        used = (field[: len(sizes), : int(sizes.max())].copy() for field in out)
+        votes, *fields = all_to_host(work.votes.sum(axis=0), *used)
         trees += [Nodes(*(field[tree, :size] for field in fields)) for tree, size in enumerate(sizes)]
-    return Grove(trees, to_host(work.votes.sum(axis=0)))
+    return Grove(trees, votes)

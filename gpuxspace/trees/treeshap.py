@@ -7,6 +7,7 @@ import numpy as np
 from gpuxspace.device.devices import Device, Strided, slices
 from gpuxspace.device.kernels import kernel, routine
 from gpuxspace.device.lanes import accumulate, fused, load, prefetch, splat, store, where
+from gpuxspace.device.progress import tracked
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, sync, uint64
 from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.explanations import Explanations
@@ -50,7 +51,8 @@ def tree_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarra
     out = device.xp.empty((len(rows), len(columns)), np.float32)
     matrix, chosen = device.strided(values), device.put(rows, np.int64)
     base_value = ensemble.intercept
-    for trees in slices(ensemble.n_trees, max(1, _NODES_AT_ONCE * ensemble.n_trees // int(ensemble.starts[-1]))):
+    shares = slices(ensemble.n_trees, max(1, _NODES_AT_ONCE * ensemble.n_trees // int(ensemble.starts[-1])))
+    for trees in tracked(shares, "explaining", len(shares)):
         by_slot, groups = group_trees(narrow.part(trees), columns, device.tree_groups)
         planned = plan_trees(device.host, by_slot)
         base_value += planned.expected

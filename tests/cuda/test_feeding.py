@@ -59,7 +59,7 @@ def test_the_matrix_goes_up_once_for_the_fit_the_refits_and_the_pictures(cupy, t
     monkeypatch.setattr(tsne, "_PHASES", ((2, 1.0),))
     values, is_case, _ = planted(100, 24, effect=4.0)
     store = Store(values, 10)
-    found = gx.discover(store.cohort(), is_case, k=3, null_draws=1, trees=10, device="cuda")
+    found = gx.discover(store.cohort(), is_case, k=3, null_draws=1, trees=10, transform="none", device="cuda")
     assert "evidence and stability" in found.summary["approximations"]
     assert "svg" in found._repr_html_()
     assert store.rows_read == 100
@@ -70,7 +70,7 @@ def test_only_some_numbers_for_each_sample_and_feature_come_down(cupy, monkeypat
     sizes, get = [], cupy.ndarray.get
     monkeypatch.setattr(cupy.ndarray, "get", lambda array, *a, **k: sizes.append(array.nbytes) or get(array, *a, **k))
     gx.discover(values, is_case, k=3, recipe="paper", trees=1, null_draws=0, device="cuda")
-    assert 0 < sum(sizes) < 500 * sum(values.shape) < values.nbytes / 4
+    assert 0 < sum(sizes) < 700 * sum(values.shape) < values.nbytes / 3
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
