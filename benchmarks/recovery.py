@@ -1,6 +1,7 @@
 """How well each part of the default recipe recovers known classes: python -m benchmarks.recovery -o results/recovery
 
-Classes of labelled data sets are hidden among the cases at random, and sought with their true number.
+Classes of labelled data sets are hidden among the cases at random, and sought with their true number. The parts
+are taken from one fit, which has neither a consensus nor islands. ConsensusClusterPlus needs R.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from sklearn import datasets as bundled
 from sklearn.metrics import adjusted_mutual_info_score
 
 import gpuxspace as gx
-from benchmarks import datasets
+from benchmarks import datasets, peers
 from gpuxspace.cluster.hierarchy import cut
 from gpuxspace.cluster.kmeans import k_means
 from gpuxspace.cluster.mixture import fit_mixture
@@ -27,6 +28,7 @@ from gpuxspace.recipes.views import columns_of
 
 CPU = select("cpu")
 _MIN_CLASS, _SPLITS = 15, 6
+_RESAMPLES = 100  # of ConsensusClusterPlus
 
 
 class Task(NamedTuple):
@@ -67,23 +69,28 @@ def tasks(folders: list[Path], seed: int) -> Iterator[Task]:
 
 def clusterings(task: Task) -> dict[str, np.ndarray]:
     is_case, k = task.classes >= 0, len(set(task.classes)) - 1
-    options = {"k": k, "null_draws": 0, "transform": "none", "device": "cpu"}
-    found = gx.discover(task.values, is_case, **options)
+    options = {"k": k, "transform": "none", "device": "cpu"}
+    found = gx.discover(task.values, is_case, null_draws=0, **options)
+    cases = imputed(CPU, task.values[is_case].astype(np.float32))
     points = found._results.coordinates.astype(np.float64)
     views = columns_of(found._results.model.encoder.views)
     tuning = DEFAULTS.clustering
 
     def clustered(points: np.ndarray, *, smooth: bool = True, mixture: bool = True) -> np.ndarray:
         labels, _ = k_means(CPU, smoothed(CPU, points, tuning) if smooth else points, k, 0, tuning)
-        return fit_mixture(points, labels, k, tuning)[0].classify(CPU, points)[0] if mixture else labels
+        return fit_mixture(points, labels, k, tuning).classify(CPU, points)[0] if mixture else labels
 
     return {
-        "default": found.labels,
+        "default": gx.discover(task.values, is_case, **options).labels,
+        "no null draws": found.labels,
+        "one fit": clustered(points),
         **{f"without the {name}": clustered(np.delete(points, columns, axis=1)) for name, columns in views.items()},
         "without smoothing": clustered(points, smooth=False),
         "without the mixture": clustered(points, mixture=False),
-        "paper's recipe": gx.discover(task.values, is_case, recipe="paper", **options).labels,
-        "Ward on features": cut(gx.ward(imputed(CPU, task.values[is_case].astype(np.float32)), device="cpu"), k),
+        "paper's recipe": gx.discover(task.values, is_case, recipe="paper", null_draws=0, **options).labels,
+        "Ward": cut(gx.ward(cases, device="cpu"), k),
+        "k-means": peers.k_means(cases, k),
+        "ConsensusClusterPlus": peers.consensus_cluster_plus(cases, k, _RESAMPLES),
     }
 
 
@@ -106,7 +113,7 @@ def main() -> None:
     groups = {
         "simulated": table[table["family"] == "simulated"],
         "real": real,
-        "real and plain": real[real["Ward on features"] > 0.5],
+        "real and plain": real[real["Ward"] > 0.5],
     }
     print(
         pd.DataFrame({f"{name} ({len(group)})": group.iloc[:, 3:].mean() for name, group in groups.items()})

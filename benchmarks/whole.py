@@ -81,7 +81,7 @@ def large(folder: Path, options: argparse.Namespace) -> Results:
     yield "large, assign everyone", run_python(*TOOL, "assign", run, store, *calls)
     classes = ("--label", "subtype", *(part for number in "123" for part in ("--case", f"subtype{number}")))
     yield "large, evaluate", run_python(*TOOL, "evaluate", store, *classes, "-o", folder / "table", *where)
-    yield "large, every default: 39 null draws, 20 refits", run_python(*discover, *LABELS)
+    yield "large, every default", run_python(*discover, *LABELS)
 
 
 def main() -> None:

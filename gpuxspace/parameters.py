@@ -82,9 +82,9 @@ class ClusteringParameters:
     k_means_starts: int = 10  # One start often splits a large subtype and joins two small ones.
     k_means_steps: int = 50
     k_means_tolerance: float = 1e-6  # the centres' squared movement; the points have unit length
-    mixture_steps: int = 10  # It only refines borders. Left to run, it drifts from the clusters that k-means found.
+    mixture_steps: int = 4  # It only refines borders. Left to run, it drifts from the clusters that k-means found.
     mixture_tolerance: float = 0.05  # the most that any case's probability may still move
-    ridge: float = 0.5  # of the mean variance within clusters; few cases cannot fill a covariance matrix
+    ridge: float = 0.3  # of the mean variance within clusters; few cases cannot fill a covariance matrix
     cases_per_subtype: int = 3  # One or two cases are outliers, however far they lie.
     island_gap: float = 4.0  # standard deviations of empty space; real cohorts have many small groups with less
     island_share: float = 0.2  # of the cases; k-means finds a larger group by itself

@@ -52,9 +52,10 @@ class _Progress(logging.Handler):
 
     def _how_far(self) -> str:
         now, ends = time.monotonic(), self.ends
+        done = f"{self.share:.0%}, " if self.share else ""
         if ends is None or ends < now:
-            return f"{_duration(now - self.started)} so far"
-        return f"{self.share:.0%}, about {_duration(ends - now)} left"
+            return f"{done}{_duration(now - self.started)} so far"
+        return f"{done}about {_duration(ends - now)} left"
 
     @contextmanager
     def shown(self) -> Iterator[None]:

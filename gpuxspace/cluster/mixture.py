@@ -21,8 +21,7 @@ class Mixture(NamedTuple):
         for some in _few_at_a_time(len(self.means), points):
             whitened = (points - self.means[some, None]) @ self.whitening[some]
             log_density[some] = self.log_weights[some, None] - 0.5 * np.einsum("knd,knd->kn", whitened, whitened)
-        density = np.exp(log_density - log_density.max(axis=0))
-        return density / density.sum(axis=0)
+        return _normalised(log_density)
 
     def classify(self, device: Device, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's cluster, and that cluster's probability."""
@@ -40,15 +39,39 @@ def _few_at_a_time(k: int, points: np.ndarray) -> list[slice]:
 
 
 def fit_mixture(points: np.ndarray, labels: np.ndarray, k: int, tuning: ClusteringParameters) -> Mixture:
-    """A few steps of expectation-maximisation from given labels."""
+    """A few steps of expectation-maximisation from given labels.
+
+    Until the last step the clusters share one covariance, which moves the borders as well at a fraction of the cost.
+    """
     shares = (labels == np.arange(k)[:, None]).astype(np.float64)
-    for _ in range(tuning.mixture_steps):
-        mixture = gaussians(points, shares, tuning.ridge)
-        before = shares
-        shares = mixture.responsibilities(points)
+    centred = points - points.mean(axis=0)
+    scatter = centred.T @ centred
+    for _ in range(tuning.mixture_steps - 1):
+        before, shares = shares, _under_one_covariance(centred, scatter, shares, tuning.ridge)
         if np.abs(shares - before).max() < tuning.mixture_tolerance:
             break
-    return mixture
+    return gaussians(points, shares, tuning.ridge)
+
+
+def _under_one_covariance(
+    centred: np.ndarray, scatter: np.ndarray, shares: np.ndarray, ridge_share: float
+) -> np.ndarray:
+    """The next (k, n) memberships."""
+    sizes = shares.sum(axis=1) + 1e-9
+    means = shares @ centred / sizes[:, None]
+    pooled = (scatter - (means.T * sizes) @ means) / len(centred)
+    slopes = np.linalg.solve(pooled + _ridge(pooled, ridge_share), means.T).T
+    offsets = np.log(sizes) - 0.5 * (slopes * means).sum(axis=1)
+    return _normalised(slopes @ centred.T + offsets[:, None])
+
+
+def _ridge(pooled: np.ndarray, share: float) -> np.ndarray:
+    return (share * np.trace(pooled) / len(pooled) + 1e-9) * np.eye(len(pooled))
+
+
+def _normalised(log_density: np.ndarray) -> np.ndarray:
+    density = np.exp(log_density - log_density.max(axis=0))
+    return density / density.sum(axis=0)
 
 
 def gaussians(points: np.ndarray, shares: np.ndarray, ridge_share: float) -> Mixture:
@@ -62,7 +85,7 @@ def gaussians(points: np.ndarray, shares: np.ndarray, ridge_share: float) -> Mix
         offsets = points - means[some, None]
         matrices[some] = (offsets * shares[some, :, None]).transpose(0, 2, 1) @ offsets
     pooled = matrices.sum(axis=0) / n
-    ridge = (ridge_share * np.trace(pooled) / dimensions + 1e-9) * np.eye(dimensions)
+    ridge = _ridge(pooled, ridge_share)
     for some in _few_at_a_time(k, points):
         covariances = (matrices[some] + dimensions * pooled) / (sizes[some] + dimensions)[:, None, None] + ridge
         factors = np.linalg.cholesky(covariances)
