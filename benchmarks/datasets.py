@@ -4,11 +4,15 @@ import gzip
 import hashlib
 import urllib.request
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpuxspace.cohort.simulation import simulate_arrays
+from gpuxspace.device.devices import slices
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 FASHION_ADDRESS = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/"
@@ -54,6 +58,28 @@ def make(shape: str) -> Data:
     if shape == "missing":
         values[np.random.default_rng(0).random(values.shape, np.float32) < 0.5] = np.nan
     return Data(values[:n], subtype[:n], values[n:], subtype[n:])
+
+
+def sparse_counts(n_samples: int, n_features: int, density: float = 0.05) -> tuple["csr_array", np.ndarray]:
+    """Counts like single cells', and the subtypes. Abundances span orders of magnitude, and depths vary."""
+    from scipy.optimize import brentq
+    from scipy.sparse import csr_array, vstack
+
+    rng = np.random.default_rng(11)
+    subtype = np.where(rng.random(n_samples) < 0.8, rng.integers(1, 4, n_samples), 0)
+    abundance = rng.lognormal(0, 2, n_features)
+    abundance *= brentq(lambda scale: np.mean(1 - np.exp(-scale * abundance)) - density, 0, 10)
+    is_marker = (rng.random((4, n_features)) < 0.01) & (np.arange(4) > 0)[:, None]
+    means = abundance * np.where(is_marker, 4, 1)
+    depths = rng.lognormal(0, 0.3, (n_samples, 1))
+    blocks = (csr_array(rng.poisson(means[subtype[rows]] * depths[rows])) for rows in slices(n_samples, 500))
+    return vstack([block.astype(np.float32) for block in blocks], "csr"), subtype
+
+
+def tissues(n_samples: int, n_features: int, count: int = 30) -> tuple[np.ndarray, np.ndarray]:
+    """A cohort from `simulate` with as many tissues as TCGA has, and the subtypes. A fifth of the values are zero."""
+    values, subtype, _ = simulate_arrays(n_samples, n_features, 3, seed=11, tissues=count)
+    return values, subtype
 
 
 def fashion_mnist(folder: Path | None = None) -> tuple[np.ndarray, np.ndarray]:

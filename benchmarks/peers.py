@@ -12,8 +12,9 @@ given <- as.integer(commandArgs(TRUE))
 features <- given[1]; samples <- given[2]; k <- given[3]
 centred <- matrix(readBin("centred.bin", "numeric", features * samples), features)
 measure <- if (features >= 20) "pearson" else "euclidean"
+pdf(file = NULL)
 by_k <- ConsensusClusterPlus::ConsensusClusterPlus(
-    centred, max(3, k), given[4], clusterAlg = "pam", distance = measure, seed = 0, plot = "pdf")
+    centred, max(3, k), given[4], clusterAlg = "pam", distance = measure, seed = 0)
 write(by_k[[k]]$consensusClass, "classes.txt", 1)
 """
 

@@ -30,10 +30,10 @@ class SizeParameters:
 @dataclass(frozen=True)
 class ForestParameters:
     min_leaf: int = 3  # bootstrap draws; in the default recipe, no leaf then explains one noisy sample
-    max_leaves: int = 1000  # Leaves grow larger to keep within this, or TreeSHAP would be quadratic in the samples.
+    max_leaves: int = 250  # Leaves grow to keep within this. TreeSHAP's time grows with them, and more find no more.
     min_held_out_trees: int = 3  # With fewer for a sample, the AUROC comes from a second forest.
     second_forest_trees: int = 100  # About 37 then score each sample.
-    second_forest_leaves: int = 5000  # It is never explained, so its trees may be larger.
+    second_forest_leaves: int = 1000  # It is never explained, so its trees may be larger.
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ CPU = Device(2)
 
 def copies(values, parameters=DEFAULTS):
     values = values.astype(np.float32)
-    pairs = copied_rows(CPU, values, class_moments(CPU, values, np.arange(len(values)) % 2), parameters)
+    pairs = copied_rows(CPU, Rows.ready(values), class_moments(CPU, values, np.arange(len(values)) % 2), parameters)
     return {tuple(sorted(pair)) for pair in pairs.tolist()}
 
 

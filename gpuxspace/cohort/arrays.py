@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.model import Cohort, as_names, kept_apart
+from gpuxspace.cohort.sparse import SparseMatrix, dense
 from gpuxspace.device.devices import on_gpu
 from gpuxspace.device.memory import require_host_memory
 from gpuxspace.device.team import Array
@@ -52,6 +53,14 @@ def as_matrix(data: Any, *, keep_float64: bool = False, absent: float = 0.0) -> 
         raise InputError(f"the matrix is not numeric: {error}") from error
 
 
+def as_held(data: Any) -> Array:
+    """The same, but a sparse matrix on the host stays sparse."""
+    data = _anndata_matrix(data) if is_anndata(data) else data
+    is_sparse = hasattr(data, "tocsr") and not on_gpu(getattr(data, "data", None))
+    is_usable = is_sparse and data.ndim == 2 and 0 not in data.shape and data.dtype.kind != "c"
+    return SparseMatrix(data.tocsr()) if is_usable else as_matrix(data)
+
+
 def _anndata_matrix(data: Any) -> Any:
     if data.X is None:
         raise InputError("the AnnData has no X")
@@ -59,12 +68,13 @@ def _anndata_matrix(data: Any) -> Any:
 
 
 def _dense(sparse: Any, keep_float64: bool, absent: float) -> Array:
-    require_host_memory(4 * sparse.shape[0] * sparse.shape[1], "making the sparse matrix dense")
+    sparse = sparse.tocsr() if isinstance(sparse, SparseMatrix) else sparse
     if absent == 0:
-        return (sparse if keep_float64 else sparse.astype(np.float32)).toarray()
-    entries, dense = sparse.tocsr().tocoo(), np.full(sparse.shape, absent, np.float32)
-    dense[entries.row, entries.col] = entries.data
-    return dense
+        return dense(sparse if keep_float64 else sparse.astype(np.float32))
+    require_host_memory(4 * sparse.shape[0] * sparse.shape[1], "making the sparse matrix dense")
+    entries, filled = sparse.tocsr().tocoo(), np.full(sparse.shape, absent, np.float32)
+    filled[entries.row, entries.col] = entries.data
+    return filled
 
 
 def feature_names_of(data: Any) -> np.ndarray | None:

@@ -27,7 +27,7 @@ class Cohort:
     """A matrix of samples × features, as it was stored, and what is known about each sample.
 
     Attributes:
-        values: Samples × features.
+        values: Samples × features. A store or a sparse matrix gives a dense array when it is indexed.
         sample_ids: A name for each row.
         feature_names: A name for each column.
         samples: The sample sheet, with a row for each sample in the same order.

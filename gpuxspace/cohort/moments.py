@@ -1,6 +1,7 @@
 """Each feature's mean and variance within classes of samples, ignoring missing values."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,29 @@ def class_moments(device: Device, values: Array, classes: np.ndarray, n_classes:
     device.run(_sum, parts * bands, device.strided(values), device.put(classes, np.int64), origin, sums)
     totals, origin = all_to_host(sums.sum(axis=0), origin)
     count, first, second = totals.transpose(1, 0, 2)
+    return _from_sums(count, first, second, origin)
+
+
+def sparse_moments(
+    host: Device, entries: Callable[[slice], Any], blocks: list[slice], classes: np.ndarray, n_classes: int | None
+) -> Moments:
+    """The same, from the entries alone. `entries` gives each block of rows as SciPy's `csr_array`."""
+    sizes = np.bincount(classes, minlength=n_classes or 0)
+
+    def sums(block: slice) -> np.ndarray:
+        rows = entries(block)
+        cells = np.repeat(classes[block] * rows.shape[1], np.diff(rows.indptr)) + rows.indices
+        is_missing = np.isnan(rows.data)
+        values = np.where(is_missing, 0, rows.data).astype(np.float64)
+        return np.stack(
+            [np.bincount(cells, each, len(sizes) * rows.shape[1]) for each in (is_missing, values, values**2)]
+        )
+
+    missing, first, second = host.sum(sums, blocks).reshape(3, len(sizes), -1)
+    return _from_sums(sizes[:, None] - missing, first, second, 0)
+
+
+def _from_sums(count: np.ndarray, first: np.ndarray, second: np.ndarray, origin: np.ndarray | float) -> Moments:
     shift = first / np.maximum(count, 1)
     return Moments(count, np.where(count > 0, origin + shift, 0), np.maximum(second - first * shift, 0))
 

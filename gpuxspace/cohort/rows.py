@@ -1,13 +1,17 @@
 """Some rows of a stored matrix, prepared as they are read, so that it never has to be held whole."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from gpuxspace.choices import Transform
 from gpuxspace.cohort.adjustment import Adjustment
+from gpuxspace.cohort.features import ABSENT
 from gpuxspace.cohort.memo import Memo
 from gpuxspace.cohort.model import Cohort
+from gpuxspace.cohort.moments import Moments, class_moments, sparse_moments
+from gpuxspace.cohort.sparse import with_rows_mapped
 from gpuxspace.cohort.stored import StoredMatrix
 from gpuxspace.cohort.transforms import Transformation, look_like_counts
 from gpuxspace.device.devices import Device, on_gpu, slices, to_host
@@ -23,6 +27,7 @@ class Rows:
     chosen: np.ndarray  # ascending
     transformation: Transformation = Transformation()
     adjustment: Adjustment = Adjustment()
+    picked: np.ndarray | None = None  # the features that are wanted once all have been prepared; None for all
 
     @classmethod
     def of(cls, cohort: Cohort) -> "Rows":
@@ -40,7 +45,7 @@ class Rows:
 
     @property
     def shape(self) -> tuple[int, int]:
-        columns = self.transformation.columns
+        columns = self.transformation.columns if self.picked is None else self.picked
         return len(self.chosen), self.stored.values.shape[1] if columns is None else len(columns)
 
     @property
@@ -50,15 +55,25 @@ class Rows:
     @property
     def memo(self) -> Memo:
         return self.stored.memo.after(
-            self.chosen, self.transformation.columns, self.transformation.name, *self.adjustment
+            self.chosen, self.transformation.columns, self.transformation.name, *self.adjustment, self.picked
         )
 
     @property
     def are_as_stored(self) -> bool:
         """Whether the values are the stored matrix itself, already in memory as float32."""
-        values = self.stored.values
+        return self._needs_no_preparing and self.picked is None and len(self.chosen) == len(self.stored.values)
+
+    @property
+    def _needs_no_preparing(self) -> bool:
         untouched = self.transformation.changes_nothing and self.adjustment.effects is None
-        return self.stored.in_memory and untouched and values.dtype == np.float32 and len(self.chosen) == len(values)
+        return self.stored.in_memory and untouched and self.stored.values.dtype == np.float32
+
+    @property
+    def stay_sparse(self) -> bool:
+        """Whether a stored zero is still zero once it is prepared."""
+        _, columns, library = self.transformation
+        are_all_there = library is None and (columns is None or ABSENT not in columns)
+        return self.stored.is_sparse and self.adjustment.effects is None and are_all_there
 
     def is_in_place(self, device: Device) -> bool:
         """Whether `values` will cost neither time nor memory."""
@@ -66,7 +81,16 @@ class Rows:
         return self.are_as_stored and self.adjustment.design is None and is_there
 
     def subset(self, positions: np.ndarray | slice) -> "Rows":
-        return Rows(self.stored, self.chosen[positions], self.transformation, self.adjustment.subset(positions))
+        return replace(self, chosen=self.chosen[positions], adjustment=self.adjustment.subset(positions))
+
+    def features(self, columns: np.ndarray | None) -> "Rows":
+        """Only these. Counts per million are still of them all."""
+        return (
+            self if columns is None else replace(self, picked=columns if self.picked is None else self.picked[columns])
+        )
+
+    def without_memo(self) -> "Rows":
+        return replace(self, stored=replace(self.stored, memo=Memo()))
 
     def blocks(self, values: int = Device.values_streamed) -> list[slice]:
         """Positions of as many rows as are held at a time, with about so many values."""
@@ -95,31 +119,65 @@ class Rows:
         # The cores that read a block also transform it: a GPU's logarithm rounds otherwise, and would move the bins.
         preparer = device if on_gpu(self.stored.values) else device.host
         adjustment = self.adjustment.on(preparer)
+        picked = None if self.picked is None else preparer.put(self.picked)
         out = device.xp.empty(self.shape, np.float32)
-        write = device.writer()
+        write, stay_sparse = device.writer(), self.stay_sparse
 
-        def fill(block: slice) -> None:
-            transformed, totals = self._transformed(preparer, self.chosen[block])
-            if depths is not None and totals is not None:
-                depths[block] = to_host(totals)
-            write(out[block], adjustment.subset(block).applied_to(transformed))
+        def prepared(block: slice) -> Array:
+            rows, own_depths = self.chosen[block], None if depths is None else depths[block]
+            if stay_sparse:
+                return self._sparse(rows, own_depths).toarray()
+            if picked is not None and self._needs_no_preparing and self.stored.is_finite:
+                return self.stored.values[preparer.put(rows)[:, None], picked]
+            values = adjustment.subset(block).applied_to(self._transformed(preparer, rows, own_depths))
+            return values if picked is None else values.take(picked, axis=1)
 
-        preparer.map(fill, self.stored.reads(preparer, self.chosen))
+        preparer.map(lambda block: write(out[block], prepared(block)), self.stored.reads(preparer, self.chosen))
         return out
+
+    def moments(
+        self, device: Device, classes: np.ndarray, n_classes: int | None = None, depths: np.ndarray | None = None
+    ) -> Moments:
+        if not self.stay_sparse:
+            return class_moments(device, self.values(device, depths), classes, n_classes)
+
+        def entries(block: slice) -> Any:
+            return self._sparse(self.chosen[block], None if depths is None else depths[block])
+
+        return sparse_moments(device.host, entries, self.blocks(), classes, n_classes)
+
+    def _sparse(self, rows: np.ndarray, depths: np.ndarray | None) -> Any:
+        """These rows, prepared, as SciPy's `csr_array`."""
+        host, block = Device(1), self.stored.values.tocsr()[rows]
+        if self.transformation.columns is not None:
+            block = block[:, self.transformation.columns]
+        if np.isinf(block.data).any():
+            self._refuse_infinity(host, block.toarray(), rows)
+        if self.transformation.name != "none":
+            block = with_rows_mapped(block, lambda packed: self._rescaled(host, packed, packed, rows, depths))
+        return block if self.picked is None else block[:, self.picked]
 
     def _as_stored(self, positions: np.ndarray) -> np.ndarray:
         host, rows = Device(1), self.chosen[positions]
         parts = [to_host(self.stored.read(rows[block])) for block in self.stored.reads(host, rows)]
         return self.transformation.kept_columns(host, np.concatenate(parts).astype(np.float32, copy=False))
 
-    def _transformed(self, device: Device, rows: np.ndarray) -> tuple[Array, Array | None]:
+    def _transformed(self, device: Device, rows: np.ndarray, depths: np.ndarray | None) -> Array:
         with np.errstate(over="ignore"):
             whole = device.put(self.stored.read(rows), np.float32)
         block = self.transformation.kept_columns(device, whole)
         if not self.stored.is_finite and device.xp.isinf(block).any():
             self._refuse_infinity(device, block, rows)
+        return self._rescaled(device, block, whole, rows, depths)
+
+    def _rescaled(
+        self, device: Device, kept: Array, whole: Array, rows: np.ndarray, depths: np.ndarray | None
+    ) -> Array:
         ids = rows if self.stored.sample_ids is None else self.stored.sample_ids[rows]
-        return self.transformation.rescaled(device, block, whole, ids)
+        rescaled, totals = self.transformation.rescaled(device, kept, whole, ids)
+        if depths is not None and totals is not None:
+            depths[:] = to_host(totals)
+        return rescaled
 
     def _refuse_infinity(self, device: Device, block: Array, rows: np.ndarray) -> None:
         row, column = divmod(int(device.xp.isinf(block).argmax()), block.shape[1])

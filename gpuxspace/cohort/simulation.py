@@ -59,7 +59,7 @@ def _numbered(prefix: str, count: int) -> np.ndarray:
     return np.array([f"{prefix}{number:0{len(str(count))}}" for number in range(1, count + 1)], object)
 
 
-def simulate_arrays(n_samples: int, n_features: int, subtypes: int, seed: int) -> Simulated:
+def simulate_arrays(n_samples: int, n_features: int, subtypes: int, seed: int, tissues: int = TISSUES) -> Simulated:
     """Each subtype shifts its own markers. Tissues, which cases and controls share, shift many more genes."""
     if subtypes < 1 or n_features < 2 * subtypes or n_samples < 5 * subtypes:
         raise InputError("a simulation needs at least 1 subtype, and 5 samples and 2 features for each subtype")
@@ -67,7 +67,7 @@ def simulate_arrays(n_samples: int, n_features: int, subtypes: int, seed: int) -
     rng = np.random.default_rng(seed)
     n_cases = int(CASE_SHARE * n_samples)
     subtype = rng.permutation(np.r_[1 + np.arange(n_cases) % subtypes, np.zeros(n_samples - n_cases, int)])
-    tissue = rng.integers(TISSUES, size=n_samples)
+    tissue = rng.integers(tissues, size=n_samples)
 
     per_subtype = min(max(25, n_features // 200), n_features // (2 * subtypes))
     markers = rng.choice(n_features, (subtypes, per_subtype), replace=False)
@@ -75,13 +75,13 @@ def simulate_arrays(n_samples: int, n_features: int, subtypes: int, seed: int) -
     baseline[markers] = rng.normal(7, 1, markers.shape)
     subtype_shifts = np.zeros((subtypes + 1, n_features))
     subtype_shifts[np.arange(1, subtypes + 1)[:, None], markers] = 2 * rng.choice([-1, 1], markers.shape)
-    tissue_shifts = rng.normal(0, 2.5, (TISSUES, n_features)) * (rng.random((TISSUES, n_features)) < 0.3)
+    tissue_shifts = rng.normal(0, 2.5, (tissues, n_features)) * (rng.random((tissues, n_features)) < 0.3)
     tissue_shifts[:, markers] *= 0.2
     programmes = rng.normal(0, 0.15, (_PROGRAMMES, n_features))
 
     loadings = np.vstack([baseline + tissue_shifts, subtype_shifts, programmes]).astype(np.float32)
     activity = rng.standard_normal((n_samples, _PROGRAMMES))
-    scores = np.hstack([np.eye(TISSUES)[tissue], np.eye(subtypes + 1)[subtype], activity]).astype(np.float32)
+    scores = np.hstack([np.eye(tissues)[tissue], np.eye(subtypes + 1)[subtype], activity]).astype(np.float32)
     values = np.empty((n_samples, n_features), np.float32)
     step = max(1, _BLOCK_VALUES // n_features)
     for start in range(0, n_samples, step):

@@ -1,13 +1,14 @@
-"""Read rows of a matrix as it is stored: an array, a memory map or a Zarr array."""
+"""Read rows of a matrix as it is stored: an array, a memory map, a Zarr array or a sparse matrix."""
 
 import mmap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from gpuxspace.cohort.memo import Memo
+from gpuxspace.cohort.sparse import SparseMatrix
 from gpuxspace.device.devices import Device, on_gpu, slices
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError
@@ -17,7 +18,7 @@ _MAPPED_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class StoredMatrix:
-    values: Array
+    values: Any
     sample_ids: np.ndarray | None = None  # for messages, like `feature_names`
     feature_names: np.ndarray | None = None
     is_finite: bool = False  # It is known that no value is infinite.
@@ -26,6 +27,10 @@ class StoredMatrix:
     @property
     def in_memory(self) -> bool:
         return on_gpu(self.values) or isinstance(self.values, np.ndarray)
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.values, SparseMatrix)
 
     def reads(self, device: Device, rows: np.ndarray) -> list[slice]:
         """How to cut some ascending rows into reads. A store is read in whole chunks, each once."""
@@ -37,6 +42,8 @@ class StoredMatrix:
         return list(map(slice, bounds[:-1], bounds[1:]))
 
     def read(self, rows: np.ndarray) -> Array:
+        if self.is_sparse:
+            return self.values[rows]
         first, end = int(rows[0]), int(rows[-1]) + 1
         root = getattr(getattr(self.values, "store", None), "root", None)
         if isinstance(root, Path) and not root.exists():  # Zarr would read each chunk as zeros.

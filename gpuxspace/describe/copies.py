@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuxspace.cohort.moments import Moments, Scaler
+from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.linalg.neighbours import nearest_neighbours
@@ -17,14 +18,14 @@ _ROWS_FOR_TIES = 512
 _MIN_CLASS = 10  # With fewer samples, a feature can be missing from a whole class by chance.
 
 
-def copied_rows(device: Device, values: Array, moments: Moments, parameters: Parameters) -> np.ndarray:
+def copied_rows(device: Device, samples: Rows, moments: Moments, parameters: Parameters) -> np.ndarray:
     """(pairs, 2): rows that are far nearer to each other than two patients are."""
     tuning, scaler = parameters.copies, Scaler.of(moments)
     varying = np.flatnonzero(scaler.deviation > 0)
     columns = varying[:: max(1, math.ceil(len(varying) / tuning.features))]
     pairs = [np.empty((0, 2), np.int64)]
     if len(columns):
-        chosen = values if len(columns) == values.shape[1] else values.take(device.put(columns), axis=1)
+        chosen = samples.features(None if len(columns) == samples.shape[1] else columns).values(device)
         scaler = Scaler(scaler.mean[columns], scaler.deviation[columns])
         sketch = _sketch(device, chosen, scaler, parameters)
         if not _tie_by_chance(device, chosen, tuning):

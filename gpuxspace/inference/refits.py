@@ -41,7 +41,7 @@ class Subsample(NamedTuple):
     def of(cls, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> "Subsample":
         limits, part = settings.parameters.size, prepared.part
         # Without the batch's memo, so that these bins do not displace those which the next job can use.
-        part = part._replace(rows=Rows.ready(part.values).with_transform("none", fit.screened))
+        part = part._replace(rows=part.rows.without_memo().features(fit.screened))
         enough = limits.refitted_samples_per_subtype * settings.ks[-1]
         positions = part.subsample(max(samples_refitted(part.rows.shape, limits), enough), settings.seed)
         cases = prepared.cases[np.isin(part.cases, positions)]

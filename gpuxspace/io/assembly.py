@@ -46,7 +46,8 @@ def assemble(table: Table, sheet: Sheet | None, hints: Hints) -> Cohort:
     if axis == "rows":
         values = table.without(not_samples, not_features).numbers
     else:
-        values = table.without(not_features, not_samples).numbers[:].T
+        by_feature = table.without(not_features, not_samples).numbers
+        values = (by_feature[:] if hasattr(by_feature, "chunks") else by_feature).T
     about = sheets.with_numbers(about[~not_samples].set_axis(ids), join.column.heading if join else None)
     notes = _notes(named, not_samples, not_features)
     words = tuple(

@@ -70,7 +70,9 @@ def sheet_readers(samples: Any) -> dict[str, Callable[[], Sheet | None]]:
 
 def _read_sheet(path: Path) -> Sheet:
     if frames.holds_frame(path):
-        return sheets.from_frame(frames.read_frame(path), str(path))
+        if isinstance(frame := frames.read_frame(path), Table):
+            raise InputError(f"{path} holds a sparse matrix, not a sample sheet")
+        return sheets.from_frame(frame, str(path))
     with _naming_the_format(path), open_text(path) as stream:
         return sheets.from_text(stream, path)
 
@@ -100,6 +102,8 @@ def _read_file(path: Path, options: Options, sheet: Sheet | None) -> tuple[Table
     objects.refuse_layer(options.layer, path)
     if suffix == ".npy" or frames.holds_frame(path):
         content = stores.memory_map(path) if suffix == ".npy" else frames.read_frame(path)
+        if isinstance(content, Table):
+            return content, sheet
         return objects.as_table(content, str(path), None, _headings(sheet)), sheet
     if suffix in (".h5", ".hdf5"):
         return tenx.read_hdf5(path), sheet

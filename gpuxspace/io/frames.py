@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.arrays import as_matrix
+from gpuxspace.cohort.arrays import as_held, as_matrix
 from gpuxspace.errors import InputError, listing
+from gpuxspace.io.objects import with_index
+from gpuxspace.io.table import Table, labels
 
 _FORMATS = {
     ".parquet": "Parquet",
@@ -26,7 +28,8 @@ def holds_frame(path: Path) -> bool:
     return path.suffix.lower() in _FORMATS
 
 
-def read_frame(path: Path) -> pd.DataFrame:
+def read_frame(path: Path) -> pd.DataFrame | Table:
+    """A sparse matrix comes as a Table, so that it stays sparse."""
     kind = _FORMATS[path.suffix.lower()]
     try:
         if kind in ("RDS", "RData"):
@@ -38,7 +41,7 @@ def read_frame(path: Path) -> pd.DataFrame:
         raise InputError(f"{path} cannot be read as {kind}: {error}") from error
 
 
-def _from_r(path: Path, kind: str) -> pd.DataFrame:
+def _from_r(path: Path, kind: str) -> pd.DataFrame | Table:
     import rdata
 
     def data_frame(columns: Any, attributes: Mapping[str, Any]) -> Any:
@@ -46,7 +49,7 @@ def _from_r(path: Path, kind: str) -> pd.DataFrame:
             raise InputError(f"{path}: its data frame has repeated column names; save it after make.unique")
         return rdata.conversion.DEFAULT_CLASS_MAP["data.frame"](columns, attributes)
 
-    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": data_frame, "dgCMatrix": _from_sparse}
+    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": data_frame, "dgCMatrix": partial(_from_sparse, path)}
     classes |= {"Date": partial(_from_times, 86_400), "POSIXct": partial(_from_times, 1)}  # They are no measurements.
     content: Any
     with warnings.catch_warnings(action="ignore"):  # It says so of each class that it does not know, such as a tibble.
@@ -55,7 +58,7 @@ def _from_r(path: Path, kind: str) -> pd.DataFrame:
         if len(content) != 1:
             raise InputError(f"{path} is an RData file with {listing(content)}; save one of them with saveRDS")
         (content,) = content.values()
-    if isinstance(content, pd.DataFrame):
+    if isinstance(content, pd.DataFrame | Table):
         return content
     if getattr(content, "ndim", 0) != 2:
         raise InputError(
@@ -69,13 +72,14 @@ def _from_times(unit_seconds: int, times: np.ndarray, attributes: Mapping[str, A
     return pd.to_datetime(unit_seconds * np.ma.filled(times.astype(np.float64), np.nan), unit="s").array
 
 
-def _from_sparse(matrix: Any, attributes: Mapping[str, Any]) -> pd.DataFrame:
+def _from_sparse(path: Path, matrix: Any, attributes: Mapping[str, Any]) -> Table:
     from scipy.sparse import csc_array
 
     names = matrix.Dimnames.values() if isinstance(matrix.Dimnames, Mapping) else matrix.Dimnames
     sparse = csc_array((matrix.x, matrix.i, matrix.p), tuple(matrix.Dim))
     sparse.check_format()
-    return _named(as_matrix(sparse), list(names))
+    rows, columns = (range(size) if own is None else own for own, size in zip(names, sparse.shape, strict=True))
+    return Table(str(path), as_held(sparse), with_index(pd.DataFrame(index=pd.Index(rows))), labels(columns))
 
 
 def _named(values: np.ndarray, names: list[Any]) -> pd.DataFrame:

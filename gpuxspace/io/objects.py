@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.arrays import as_matrix, as_pandas, is_anndata
+from gpuxspace.cohort.arrays import as_held, as_matrix, as_pandas, is_anndata
 from gpuxspace.cohort.headings import is_nameless
 from gpuxspace.cohort.model import Cohort, as_names, kept_apart
 from gpuxspace.errors import InputError, listing
@@ -32,7 +32,7 @@ def as_table(data: Any, source: str, layer: str | None, sheet_headings: Collecti
         return _from_frame(data, source, sheet_headings)
     is_zarr = type(data).__module__.startswith("zarr")
     is_lazy = (isinstance(data, np.memmap) or is_zarr) and data.ndim == 2
-    values = (_anchored(data) if is_zarr else data) if is_lazy else as_matrix(data)
+    values = (_anchored(data) if is_zarr else data) if is_lazy else as_held(data)
     return Table(source, values, no_labels(values.shape[0]), no_labels(values.shape[1]), samples_in="rows")
 
 
@@ -47,7 +47,7 @@ def _anchored(array: Any) -> Any:
 
 def from_anndata(data: Any, source: str, layer: str | None) -> Table:
     require_layer(layer, data.X is not None, [name for name in data.layers if name is not None], source)
-    return annotated_table(source, as_matrix(data if layer is None else data.layers[layer]), data.obs, data.var)
+    return annotated_table(source, as_held(data if layer is None else data.layers[layer]), data.obs, data.var)
 
 
 def require_layer(layer: str | None, has_x: bool, layers: list[str], source: object) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.arrays import as_matrix
+from gpuxspace.cohort.arrays import as_held
 from gpuxspace.cohort.model import Cohort
 from gpuxspace.device.devices import slices
 from gpuxspace.device.memory import require_host_memory
@@ -71,8 +71,9 @@ def _as_table(group: Any, path: Path, layer: str | None) -> Table:
             raise InputError(f"{path} is damaged: it has {stored.nchunks_initialized} of {stored.nchunks} chunks")
         values = stored
     else:
-        require_host_memory(4 * len(samples) * len(features), f"reading {path}")
-        values = as_matrix(read_elem(stored))
+        size = 4 * len(samples) * len(features) if hasattr(stored, "shape") else 12 * stored["data"].shape[0]
+        require_host_memory(size, f"reading {path}")
+        values = as_held(read_elem(stored))
     return annotated_table(str(path), values, samples, features, named=version is not None)
 
 

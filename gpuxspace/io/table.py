@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.model import as_names
+from gpuxspace.cohort.sparse import SparseMatrix
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError
 
@@ -148,5 +149,6 @@ def _without(values: Array, rows: np.ndarray, columns: np.ndarray) -> Array:
             values = values[:] if hasattr(values, "chunks") else values
             kept = np.flatnonzero(~dropped)
             chosen = slice(kept[0], kept[-1] + 1) if len(kept) and kept[-1] - kept[0] == len(kept) - 1 else kept
-            values = values[chosen] if axis == 0 else values[:, chosen]
+            key = (chosen, slice(None)) if axis == 0 else (slice(None), chosen)
+            values = values.part(key) if isinstance(values, SparseMatrix) else values[key]
     return values

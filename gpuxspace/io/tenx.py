@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.arrays import as_matrix
+from gpuxspace.cohort.arrays import as_held
 from gpuxspace.errors import InputError, listing
 from gpuxspace.io.opening import open_text
 from gpuxspace.io.table import Table, labels
@@ -81,6 +81,4 @@ def _as_table(path: Path, counts: Any, features: pd.DataFrame, barcodes: np.ndar
         notes.append(f"only {_GENES} is read, not {listing(features['kind'][~genes].unique())}")
         counts, features = counts.tocsr()[genes], features[genes].reset_index(drop=True)
     names = features[[heading for heading in ("gene_name", "gene_id") if heading in features]]
-    return Table(
-        str(path), as_matrix(counts.T), labels(barcodes, "barcode"), names, "rows", annotated=True, notes=notes
-    )
+    return Table(str(path), as_held(counts.T), labels(barcodes, "barcode"), names, "rows", annotated=True, notes=notes)

@@ -69,7 +69,7 @@ def freeze(
     importance = np.zeros(len(cohort.feature_names), np.float32)
     importance[fit.explanations.columns] = to_host(device.xp.abs(fit.explanations.values[::step]).sum(axis=0))
     importance = _shares(importance)
-    reference = prepared.part.values[device.put(cases[::step])]
+    reference = prepared.part.rows.subset(cases[::step]).values(device)
     spread, weighted, present = _spreads(device, reference, fit.encoder.scaler, importance)
     least_like_a_case = min(np.quantile(p_case, _RARE, method="lower"), np.quantile(fit.encoded.p_case, _RARE))
     training_range = TrainingRange(

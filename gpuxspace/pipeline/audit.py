@@ -1,6 +1,7 @@
 """What is looked for in every cohort without being asked: repeated rows, leaked labels, gaps and depth."""
 
 import logging
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Audit(NamedTuple):
 def audit(cohort: LabelledCohort, prepared: Prepared, tuning: Parameters) -> Audit:
     """Copies become one group of the prepared samples."""
     part = prepared.part
-    pairs = prepared.positions[copied_rows(prepared.device, part.values, prepared.moments, tuning)]
+    pairs = prepared.positions[copied_rows(prepared.device, part.rows, prepared.moments, tuning)]
     patients = prepared.everyone.patients
     pairs = pairs[patients[pairs[:, 0]] != patients[pairs[:, 1]]]
     warnings, repeated, copy_of = [], 0, None
@@ -47,7 +48,7 @@ def audit(cohort: LabelledCohort, prepared: Prepared, tuning: Parameters) -> Aud
     for warning in warnings:
         log.warning("%s", warning)
 
-    missing = 1 - prepared.moments.count.sum() / part.values.size
+    missing = 1 - prepared.moments.count.sum() / math.prod(part.rows.shape)
     if missing:
         log.info("%s of the values are missing", f"{missing:.1%}")
     description = {"missing_share": missing, "repeated_samples": repeated, "label_copies": leaks.tolist()}
@@ -74,9 +75,9 @@ def _technical_covariates(prepared: Prepared, *, has_gaps: bool) -> list[Covaria
     if prepared.depths is not None:
         measured["sequencing depth"] = prepared.depths
     if has_gaps:
-        blocks = device.blocks(part.size, 4 * part.values.shape[1])
-        gaps = device.map(lambda block: to_host(device.xp.isnan(part.values[block]).sum(axis=1)), blocks)
-        measured["the share of missing values"] = np.concatenate(gaps) / part.values.shape[1]
+        blocks = (part.rows.subset(block).values(device) for block in part.rows.blocks(device.values_streamed))
+        gaps = np.concatenate([to_host(device.xp.isnan(values).sum(axis=1)) for values in blocks])
+        measured["the share of missing values"] = gaps / part.rows.shape[1]
     covariates = []
     for name, numbers in measured.items():
         of_cases = np.full(len(prepared.everyone.cases), np.nan)

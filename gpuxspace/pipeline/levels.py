@@ -74,7 +74,7 @@ class Describer(NamedTuple):
 
     def _mean_explanations(self, labels: np.ndarray, k: int) -> np.ndarray:
         prepared, explanations = self.prepared, self.fit.explanations
-        means = np.zeros((k, prepared.part.values.shape[1]))
+        means = np.zeros((k, prepared.part.rows.shape[1]))
         if len(explanations.columns):
             means[:, explanations.columns] = class_moments(
                 prepared.device, explanations.values, labels[prepared.cases], k
@@ -85,7 +85,7 @@ class Describer(NamedTuple):
         """Among all the features, whichever the recipe saw."""
         prepared, part = self.prepared, self.prepared.part
         classes = with_controls(part.is_case, grouping.partition.labels[prepared.cases])
-        moments = class_moments(prepared.device, part.values, classes, grouping.k + 1)
+        moments = part.rows.moments(prepared.device, classes, grouping.k + 1)
         best = contrasts(moments, RIVALS)
         frequencies = None if grouping.jaccard is None else self._refit_frequencies(grouping, best)
         return marker_table(best, moments, mean_shap, self.cohort.feature_names, frequencies)
@@ -94,7 +94,7 @@ class Describer(NamedTuple):
         assert self.resamples is not None
         assert self.resamples.kept is not None
         device, subsample, rivals = self.prepared.device, self.subsample, np.unique(best.features)
-        values = to_host(self.prepared.part.values[device.put(subsample.positions)[:, None], device.put(rivals)])
+        values = to_host(self.prepared.part.rows.subset(subsample.positions).features(rivals).values(device))
         labels, labelings = grouping.partition.labels[subsample.cases], self.resamples.labelings[grouping.k]
         is_case, kept = subsample.samples.is_case, self.resamples.kept
         return refit_frequencies(device.host, best.features, rivals, values, is_case, labels, labelings, kept)

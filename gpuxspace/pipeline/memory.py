@@ -11,8 +11,9 @@ from gpuxspace.linalg.space import GRAM_MAX_POINTS
 from gpuxspace.options import Settings
 from gpuxspace.pipeline.plotted import MAX_POINTS, PlottedCases
 from gpuxspace.recipes.default import VIEWS, components, min_leaf
-from gpuxspace.recipes.preparation import samples_prepared
+from gpuxspace.recipes.preparation import samples_prepared, stays_sparse
 from gpuxspace.trees import forest, treeshap
+from gpuxspace.trees.uncommon import room_for_entries
 
 _OVERHEAD = 150 << 20
 _COPIES_OF_A_BLOCK = 3  # the block, and what a sort or a product of it holds besides
@@ -32,9 +33,10 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     growth = forest.Growth(trees, min_leaf=1 if paper else min_leaf(fitted, tuning.forest))
     nodes = trees * (1 + (trained // 10 if paper else min(trained // 20, tuning.forest.max_leaves)))
 
-    matrix = 0 if fitted == n and samples.rows.is_in_place(device) else 4 * fitted * p
+    is_there = fitted == n and samples.rows.is_in_place(device)
+    matrix = 0 if is_there or stays_sparse(samples, settings) else 4 * fitted * p
     streamed = 0 if fitted == n else 12 * p * samples.rows.blocks(device.values_streamed)[0].stop
-    bins = trained * p * ENGINES[settings.engine].training_bytes + 1024 * p
+    bins = trained * p * ENGINES[settings.engine].training_bytes + (1024 + 4 * room_for_entries(trained)) * p
     explanations = 4 * cases * min(seen, nodes // 3 + 1)
     explaining = explanations + treeshap.scratch_needed(device, cases, p, trees, nodes)
     gram = 4 * min(cases, max(GRAM_MAX_POINTS, p)) ** 2
@@ -47,7 +49,7 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
         "views": 2 * explanations + gram if paper else explanations + 16 * fitted * seen + max(axes, 2000 * seen),
         "embeddings": 7 * cases * p + gram + 4 * min(cases, isomap.MAX_EXACT) ** 2 if evaluating else 0,
         "refits": explaining + refits_at_once * 30 * refitted * seen if settings.is_tested else 0,
-        "figures": explanations + 4 * min(cases, MAX_POINTS) * p if matrix else 0,
+        "figures": explanations + 4 * min(cases, MAX_POINTS) * p if not is_there else 0,
     }
     blocks = min(_COPIES_OF_A_BLOCK * device.block_bytes * device.blocks_at_once, _WORK_PER_VALUE * n * p + 2 * gram)
     mixtures = _mixture_bytes(device, samples, settings) if device.name == "cpu" else 0

@@ -37,7 +37,7 @@ class PlottedCases:
         chosen = np.sort(np.random.default_rng(seed).choice(len(cases), min(len(cases), MAX_POINTS), replace=False))
         self.cases = prepared.cases[chosen]
         self.rows = rows.subset(prepared.positions[cases[chosen]])
-        if not rows.is_in_place(device):
+        if not (rows.is_in_place(device) or prepared.part.rows.stay_sparse):
             self._waiting[self] = prepared.part.rows.subset(cases[chosen]).values(device)
 
     @classmethod

@@ -59,7 +59,7 @@ def fit_default(
         clock.approximate("screening", f"the recipe sees {tuning.size.screened_features:,} of the features")
         with clock.stage("prepare"):
             screened = screened_features(prepared.moments, tuning.size.screened_features)
-            part = part._replace(rows=part.rows.with_transform("none", screened)).loaded(device)
+            part = part._replace(rows=part.rows.features(screened)).loaded(device)
 
     growth = Growth(settings.n_trees, settings.seed, min_leaf(part.size, tuning.forest), part.groups, prepared.edges)
     model = runner.train(part.rows, part.is_case, growth, tuning.boosting)
@@ -69,22 +69,32 @@ def fit_default(
         background = background or Background.of(device, part, _moments_of(prepared, screened), tuning)
         views, scores = device.serially(_fit_views, device, part, background, explanations.values, settings)
         coordinates, linear = side_by_side(views, scores), _linear(views, scores)
-        scaler = background.scaler
-        if screened is not None:
-            # The features were chosen on every sample, so none is held out from this model.
-            model = Model(model.ensemble.widened(screened, n_features), None, model.log_odds)
-            explanations = replace(explanations, columns=screened[explanations.columns])
-            views, scaler = [view.widened(screened, n_features) for view in views], Scaler.of(prepared.moments)
-        encoder = Encoder(model.ensemble, model.log_odds, scaler, tuning.views.max_score, views)
+        encoder = Encoder(model.ensemble, model.log_odds, background.scaler, tuning.views.max_score, views)
         encoded = Encoded(coordinates, encoder.probability(explanations))
     if not prepared.is_whole:
-        encoded = encoder.encode_all(runner, prepared.everyone.rows.subset(prepared.everyone.cases))
+        encoded = _with_the_other_cases(runner, prepared, encoder, encoded, screened)
+    if screened is not None:
+        encoder = encoder.widened(screened, Scaler.of(prepared.moments))
+        explanations = replace(explanations, columns=screened[explanations.columns])
+        model = Model(encoder.ensemble, None, model.log_odds)  # Every sample chose the features, so none is held out.
 
     with clock.stage("clustering"):
         partitions = device.serially(partition_cases, runner, coordinates, linear, encoded.coordinates, settings)
     return FittedRecipe(
         encoder, partitions, encoded, model, prepared.positions, explanations, linear, screened, background
     )
+
+
+def _with_the_other_cases(
+    runner: Runner, prepared: Prepared, encoder: Encoder, fitted: Encoded, columns: np.ndarray | None
+) -> Encoded:
+    everyone = prepared.everyone
+    others = np.delete(np.arange(len(everyone.cases)), prepared.cases)
+    if len(others) == 0:
+        return fitted
+    encoded = encoder.encode_all(runner, everyone.rows.subset(everyone.cases[others]).features(columns))
+    order = np.argsort(np.r_[prepared.cases, others])
+    return Encoded(*(np.concatenate(parts)[order] for parts in zip(fitted, encoded, strict=True)))
 
 
 def _moments_of(prepared: Prepared, columns: np.ndarray | None) -> Moments:

@@ -26,6 +26,12 @@ class Encoder(NamedTuple):
     max_score: float  # where standardised values are cut off
     views: list[View]
 
+    def widened(self, columns: np.ndarray, scaler: Scaler) -> "Encoder":
+        """The same map, for a wider matrix with this scaler, in which its features are these columns."""
+        n_features = len(scaler.mean)
+        views = [view.widened(columns, n_features) for view in self.views]
+        return self._replace(ensemble=self.ensemble.widened(columns, n_features), scaler=scaler, views=views)
+
     def encode(self, runner: Runner, values: Array) -> Encoded:
         explanations = runner.explain(self.ensemble, values)
         inputs: dict[Input, Array] = {"explanations": explanations.values}

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gpuxspace.cohort.case_control import CaseControl
-from gpuxspace.cohort.moments import Moments, class_moments
+from gpuxspace.cohort.moments import Moments
 from gpuxspace.device.devices import Device
 from gpuxspace.device.team import Array
 from gpuxspace.options import Settings
@@ -18,7 +18,7 @@ class Prepared:
     device: Device
     everyone: CaseControl
     positions: np.ndarray  # of the samples that the views are fitted on: all of them, unless they are very many
-    part: CaseControl  # those samples, loaded
+    part: CaseControl  # those samples, loaded unless they stay sparse
     depths: np.ndarray | None = None  # their total counts, if they became log-CPM
     edges: Array | None = None  # of the forest's bins, which all refits share
 
@@ -27,12 +27,16 @@ class Prepared:
         positions = samples.subsample(samples_prepared(samples, settings), settings.seed)
         part = samples.subset(positions)
         depths = np.empty(part.size) if part.rows.transformation.name == "log-cpm" else None
-        return cls(device, samples, positions, part._replace(rows=part.rows.loaded(device, depths)), depths)
+        if not stays_sparse(part, settings):
+            return cls(device, samples, positions, part._replace(rows=part.rows.loaded(device, depths)), depths)
+        prepared = cls(device, samples, positions, part, depths)
+        prepared.moments = part.rows.moments(device, part.is_case, depths=depths)
+        return prepared
 
     @cached_property
     def moments(self) -> Moments:
         """Of the part's controls, and of its cases."""
-        return class_moments(self.device, self.part.values, self.part.is_case)
+        return self.part.rows.moments(self.device, self.part.is_case)
 
     @property
     def cases(self) -> np.ndarray:
@@ -47,6 +51,12 @@ class Prepared:
         """Give every sample a group."""
         self.everyone = self.everyone._replace(groups=groups)
         self.part = self.part._replace(groups=groups[self.positions])
+
+
+def stays_sparse(samples: CaseControl, settings: Settings) -> bool:
+    """A sparse matrix is not made dense for a recipe that will see only some of its features."""
+    is_screened = settings.recipe == "default" and samples.rows.shape[1] > settings.parameters.size.screened_features
+    return is_screened and samples.rows.stay_sparse
 
 
 def samples_prepared(samples: CaseControl, settings: Settings) -> int:

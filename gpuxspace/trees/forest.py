@@ -12,6 +12,7 @@ from gpuxspace.trees.binning import Bins
 from gpuxspace.trees.ensemble import NODE_TYPES, Ensemble, Nodes
 from gpuxspace.trees.growing import MAX_PENDING, VOTE_SCALE, Training, Workspace, grow
 from gpuxspace.trees.splitting import Rules
+from gpuxspace.trees.uncommon import list_uncommon
 
 _NODES_AT_ONCE = 1 << 22
 _SAMPLE_BYTES = 36  # in a team's Workspace
@@ -77,6 +78,7 @@ def grow_trees(device: Device, bins: Bins, is_case: np.ndarray, growth: Growth, 
     xp, (n_features, n_samples), count = device.xp, bins.codes.shape, which.stop - which.start
     data = Training(
         bins.codes.reshape(-1),
+        list_uncommon(device, bins.codes),
         bins.edges,
         device.put(is_case, np.uint8),
         device.put(np.argsort(is_case, kind="stable"), np.int32),

@@ -20,7 +20,8 @@ from gpuxspace.device.team import (
 )
 from gpuxspace.trees.binning import MISSING, N_CODES
 from gpuxspace.trees.ensemble import LARGEST, LEAF, Nodes
-from gpuxspace.trees.splitting import FLOATS, GROUP, INTS, THREADS, Node, Rules, best_split, pack, unpack
+from gpuxspace.trees.splitting import FLOATS, GROUP, INTS, THREADS, Features, Node, Rules, best_split, pack, unpack
+from gpuxspace.trees.uncommon import Uncommon
 
 BOOTSTRAP_SHARE = 1 - math.exp(-1)  # of the rows, that a bootstrap draws
 VOTE_SCALE = 1 << 20  # Votes are added as integers, so that their order does not matter.
@@ -33,6 +34,7 @@ _IN_BAG = round(BOOTSTRAP_SHARE * 2**30)
 
 class Training(NamedTuple):
     codes: Array  # (features × samples,)
+    uncommon: Uncommon
     edges: Array  # (features, N_CODES)
     is_case: Array  # (samples,) uint8
     by_class: Array  # (samples,) int32; the controls' rows, then the cases'
@@ -44,7 +46,7 @@ class Training(NamedTuple):
 class Workspace(NamedTuple):
     """A row for each team."""
 
-    draws: Array  # (teams, samples) int32
+    draws: Array  # (teams, samples) int32; once the bootstrap has cleared them, they mark a node's samples
     samples: Array  # (teams, 2, samples) int64; packed, in the bag and then out of it. A split moves them across.
     pending: Array  # (teams, MAX_PENDING, 8) int64
     votes: Array  # (teams, 2, samples) int64; the sum of out-of-bag leaf values, and their number
@@ -54,6 +56,7 @@ class Workspace(NamedTuple):
 def grow(team: Team, data: Training, rules: Rules, first_tree: int, work: Workspace, out: Nodes, sizes: Array) -> None:
     """Fill a row of each of `out`'s (trees, capacity) arrays for each tree."""
     samples, pending, votes = work.samples[team.number], work.pending[team.number], work.votes[team.number]
+    features = Features(data.codes, data.uncommon, work.draws[team.number])
     for tree in jobs(team, len(sizes)):
         key = draw(draw(data.seed, 0), first_tree + tree)
         root, out_of_bag = _bootstrap(team, data, key, work.draws[team.number], samples[0])
@@ -68,7 +71,7 @@ def grow(team: Team, data: Training, rules: Rules, first_tree: int, work: Worksp
             source, target = samples[side], samples[1 - side]
             feature, cut = -1, 0
             if 0 < node.cases < node.weight and node.weight >= 2 * rules.min_leaf:
-                feature, cut = best_split(team, data.codes, source, node, draw(draw(key, _NODES), index), rules)
+                feature, cut = best_split(team, features, source, node, draw(draw(key, _NODES), index), rules)
             if feature < 0:
                 _write(out, tree, index, LEAF, 0, 0.0, False, node)
                 _vote(votes, source, out_start, out_stop, _balanced_vote(node, root))
@@ -123,6 +126,7 @@ def _bootstrap(team: Team, data: Training, tree_key: int, draws: Array, samples:
             _place(team, samples, pack(row, int64(draws[row]), int64(data.is_case[row])), 0)
         elif len(data.groups) == 0 or not _group_in_bag(data, group_key, always, row):
             _place(team, samples, pack(row, 0, 0), 1)
+        draws[row] = 0
     cases = int64(team_sum(cases))
     return Node(0, int64(team.ints[_CURSORS]), n_samples, cases), int64(team.ints[_CURSORS + 1]) + 1
 

@@ -19,6 +19,7 @@ from gpuxspace.device.team import (
     float32,
     int64,
     own_lanes,
+    rank,
     spread,
     stretch,
     sync,
@@ -27,6 +28,7 @@ from gpuxspace.device.team import (
     uint64,
 )
 from gpuxspace.trees.binning import MISSING, N_CODES
+from gpuxspace.trees.uncommon import Uncommon
 
 GROUP = 16
 THREADS = 128  # of a team on a GPU. With 256, a multiprocessor's registers would hold only two teams.
@@ -46,6 +48,8 @@ _CASE_WEIGHTS = _WEIGHTS + FEW
 FLOATS = _CASE_WEIGHTS + FEW
 
 _NO_SPLIT = float32(-1)
+_TOO_LIGHT = float32(0)  # the score of a cut that parts the samples, but leaves too few on one side
+_NO_GAIN = float32(1e-30)  # Added to every other score, it changes only a zero.
 # A choice is an int64 that is least for the best split. From the top: the negated score, the candidate and the cut.
 _CANDIDATE_SHIFT, _SCORE_SHIFT = 9, 17
 
@@ -58,6 +62,12 @@ class Rules(NamedTuple):
     half_bits: int  # for `shuffled`
     candidates: int
     min_leaf: int
+
+
+class Features(NamedTuple):
+    codes: Array  # (features × samples,)
+    uncommon: Uncommon
+    marks: Array  # (samples,) int32, the team's own: each one's weight and class if it is in the node, and otherwise 0
 
 
 class Node(NamedTuple):
@@ -78,21 +88,32 @@ def unpack(sample: int) -> tuple[int, int, int]:
 
 
 @routine
-def best_split(team: Team, codes: Array, samples: Array, node: Node, key: int, rules: Rules) -> tuple[int, int]:
+def best_split(team: Team, features: Features, samples: Array, node: Node, key: int, rules: Rules) -> tuple[int, int]:
     """The feature, or -1 if none splits the node, and the cut: twice the last code to go left, plus 1 if missing does.
 
-    As in scikit-learn, the search goes on past the usual candidates until it has met one that splits.
+    As in scikit-learn, the search goes on past the usual candidates until it has met one that varies in the node.
     """
     if node.stop - node.start <= FEW:
         _list_weights(team, samples, node)
+    _mark(features, samples, node, 1)
     best, feature, tried = NOWHERE, -1, 0
     while tried < rules.candidates or (feature < 0 and tried < rules.n_features):
         count = _draw_batch(team, key, tried, rules)
-        choice = team_min(_try_batch(team, codes, samples, node, rules, count))
+        choice = team_min(_try_batch(team, features, samples, node, rules, count))
         if choice >> _SCORE_SHIFT < best >> _SCORE_SHIFT:
             best, feature = choice, int64(team.ints[_FEATURES + (choice >> _CANDIDATE_SHIFT) % _BATCH])
         tried += count
-    return feature, best % (1 << _CANDIDATE_SHIFT)
+    _mark(features, samples, node, 0)
+    is_too_light = best >> _SCORE_SHIFT == 0
+    return -1 if is_too_light else feature, best % (1 << _CANDIDATE_SHIFT)
+
+
+@routine
+def _mark(features: Features, samples: Array, node: Node, is_inside: int) -> None:
+    if features.uncommon.any_listed[0] and node.stop - node.start > FEW:
+        for position in spread(node.start, node.stop):
+            row, weight, is_case = unpack(samples[uint64(position)])
+            features.marks[uint64(row)] = is_inside * pack(0, weight, is_case)
 
 
 @routine
@@ -115,16 +136,16 @@ def _draw_batch(team: Team, key: int, tried: int, rules: Rules) -> int:
 
 
 @routine
-def _try_batch(team: Team, codes: Array, samples: Array, node: Node, rules: Rules, count: int) -> int:
+def _try_batch(team: Team, features: Features, samples: Array, node: Node, rules: Rules, count: int) -> int:
     """This thread's choice among the batch's candidates, or NOWHERE."""
     choice, to_beat = NOWHERE, _NO_SPLIT
     for first in range(0, count, GROUP):
         sync()
         if node.stop - node.start <= FEW:
-            _list_codes(team, codes, samples, node, rules, first, count)
+            _list_codes(team, features.codes, samples, node, rules, first, count)
             scores, cuts = _compare_pairs(team, node, rules)
         else:
-            _fill_histogram(team, codes, samples, node, rules, first, count)
+            _fill_histogram(team, features, samples, node, rules, first, count)
             scores, cuts = _walk_histogram(team, node, rules)
         if anywhere(scores > to_beat):
             cell = band() * GROUP
@@ -160,13 +181,54 @@ def _list_codes(team: Team, codes: Array, samples: Array, node: Node, rules: Rul
 
 
 @routine
-def _fill_histogram(team: Team, codes: Array, samples: Array, node: Node, rules: Rules, first: int, count: int) -> None:
+def _fill_histogram(
+    team: Team, features: Features, samples: Array, node: Node, rules: Rules, first: int, count: int
+) -> None:
     for cell in spread(0, _FEATURES):
         team.ints[cell] = 0
     sync()
-    for candidate in range(first, min(first + GROUP, count), 4):
-        _tally_four(team, codes, samples, node, rules, candidate, count)
+    for four in range(first, min(first + GROUP, count), 4):
+        listed = 0
+        for candidate in range(four, min(four + 4, count) if features.uncommon.any_listed[0] else 0):
+            listed += 1 if _has_short_list(team, features, node, candidate) else 0
+        if listed == 0:
+            _tally_four(team, features.codes, samples, node, rules, four, count)
+            continue
+        for candidate in range(four, min(four + 4, count)):
+            if _has_short_list(team, features, node, candidate):
+                _tally_list(team, features, node, candidate)
+            else:
+                _tally_one(team, features.codes, samples, node, rules, candidate)
     sync()
+
+
+@routine
+def _has_short_list(team: Team, features: Features, node: Node, candidate: int) -> bool:
+    return features.uncommon.lengths[team.ints[uint64(_FEATURES + candidate)]] < node.stop - node.start
+
+
+@routine
+def _tally_list(team: Team, features: Features, node: Node, candidate: int) -> None:
+    """The common code gets whatever weight the listed samples leave."""
+    feature, lane, lists = team.ints[uint64(_FEATURES + candidate)], candidate % GROUP, features.uncommon
+    weight_left, cases_left = (int64(node.weight), int64(node.cases)) if rank() == 0 else (0, 0)
+    for position in spread(0, lists.lengths[feature]):
+        entry = int64(lists.entries[feature, uint64(position)])
+        _, weight, is_case = unpack(int64(features.marks[uint64(entry >> 8)]))
+        team_add(team.ints, uint64(is_case * _CASES + (entry & 0xFF) * GROUP + lane), weight)
+        weight_left -= weight
+        cases_left -= weight * is_case
+    cell = int64(lists.common[feature]) * GROUP + lane
+    team_add(team.ints, uint64(cell), weight_left - cases_left)
+    team_add(team.ints, uint64(_CASES + cell), cases_left)
+
+
+@routine
+def _tally_one(team: Team, codes: Array, samples: Array, node: Node, rules: Rules, candidate: int) -> None:
+    column, lane = _column(team, rules, candidate), candidate % GROUP
+    for position in spread(node.start, node.stop):
+        row, weight, is_case = unpack(samples[uint64(position)])
+        team_add(team.ints, uint64(is_case * _CASES + int64(codes[uint64(column + row)]) * GROUP + lane), weight)
 
 
 @routine
@@ -261,7 +323,9 @@ def _score(weight: Lanes, cases: Lanes, node: Node, rules: Rules) -> Lanes:
     right = float32(node.weight) - weight
     excess = fused(cases, node.weight, weight * float32(-node.cases))
     too_light = float32(rules.min_leaf - 1)
-    return where((weight > too_light) & (right > too_light), excess * excess / (weight * right), _NO_SPLIT)
+    both = weight * right
+    score = where((weight > too_light) & (right > too_light), excess * excess / both + _NO_GAIN, _TOO_LIGHT)
+    return where(both > float32(0), score, _NO_SPLIT)
 
 
 @routine
