@@ -55,7 +55,8 @@ def cohort(kind: str, k: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.nda
 def trial(kind: str, k: int, seed: int) -> dict[str, object]:
     values, is_case, groups = cohort(kind, k, seed)
     found = gx.discover(values, is_case, group=groups, device="cpu", threads=1)
-    return {"kind": kind, "true_k": k, "seed": seed, "k": found.k, "p_value": found.p_value, "verdict": found.verdict}
+    told = {name: found.summary[name] for name in ("k", "p_value", "p_value_from", "null_draws", "verdict")}
+    return {"kind": kind, "true_k": k, "seed": seed, **told}
 
 
 def main() -> None:
@@ -74,6 +75,9 @@ def main() -> None:
     null, right = table["true_k"] == 1, table["k"] == table["true_k"]
     counts = {"invented": null & ~right, "nulls": null, "right k": ~null & right, "with subtypes": ~null}
     print(pd.DataFrame(counts).groupby(table["kind"], sort=False).sum().to_string())
+    for level in (0.001, 0.01, 0.025, 0.05, 0.1):
+        print(f"p ≤ {level} in {(table['p_value'][null] <= level).sum()} of {null.sum()} cohorts without subtypes")
+    print(table.groupby(null.rename("without subtypes"))["null_draws"].mean().to_string())
 
 
 if __name__ == "__main__":

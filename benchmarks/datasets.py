@@ -76,12 +76,6 @@ def sparse_counts(n_samples: int, n_features: int, density: float = 0.05) -> tup
     return vstack([block.astype(np.float32) for block in blocks], "csr"), subtype
 
 
-def tissues(n_samples: int, n_features: int, count: int = 30) -> tuple[np.ndarray, np.ndarray]:
-    """A cohort from `simulate` with as many tissues as TCGA has, and the subtypes. A fifth of the values are zero."""
-    values, subtype, _ = simulate_arrays(n_samples, n_features, 3, seed=11, tissues=count)
-    return values, subtype
-
-
 def fashion_mnist(folder: Path | None = None) -> tuple[np.ndarray, np.ndarray]:
     """All 70,000 images (Xiao, Rasul and Vollgraf 2017): from a folder, Debian's package, or a checked download."""
     if folder is None:

@@ -28,7 +28,7 @@ def k_means(cases: np.ndarray, k: int) -> np.ndarray:
     return KMeans(k, n_init=10, random_state=0).fit_predict(scale(cases[:, widest].astype(np.float64)))
 
 
-def consensus_cluster_plus(cases: np.ndarray, k: int, resamples: int) -> np.ndarray:
+def consensus_cluster_plus(cases: np.ndarray, k: int, resamples: int, seconds: float | None = None) -> np.ndarray:
     """PAM at each number of clusters up to k, on the 5,000 widest features about their medians.
 
     Debian's package is r-bioc-consensusclusterplus. A correlation over a few features says little, so those get
@@ -39,5 +39,5 @@ def consensus_cluster_plus(cases: np.ndarray, k: int, resamples: int) -> np.ndar
         (widest - np.median(widest, axis=0)).tofile(Path(folder, "centred.bin"))
         Path(folder, "run.R").write_text(_R_PROGRAM)
         numbers = map(str, (*widest.shape[::-1], k, resamples))
-        subprocess.run(["Rscript", "run.R", *numbers], cwd=folder, check=True, capture_output=True)
+        subprocess.run(["Rscript", "run.R", *numbers], cwd=folder, check=True, capture_output=True, timeout=seconds)
         return np.loadtxt(Path(folder, "classes.txt"), int)

@@ -53,3 +53,16 @@ class Store:
 
     def cohort(self):
         return replace(gx.read(self.values), values=self)
+
+
+def sparse_counts(n, p, *, density=0.08, seed=0):
+    """A sparse matrix, and who is a case. Two subtypes each raise ten features, and no sample is empty."""
+    from scipy import sparse
+
+    rng = np.random.default_rng(seed)
+    state = rng.integers(3, size=n)
+    raised = rng.poisson(np.where(np.arange(30) // 10 == state[:, None], 4, 0.3))[:, 10:] + (np.arange(20) == 0)
+    rest = sparse.random_array(
+        (n, p - 20), density=density, rng=rng, data_sampler=lambda size: 1 + rng.poisson(1, size)
+    )
+    return sparse.hstack([sparse.csr_array(raised), rest], "csr", np.float32), state > 0

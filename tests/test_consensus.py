@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_mutual_info_score as ami
 from sklearn.metrics import adjusted_rand_score as ari
+from statsmodels.duration.survfunc import survdiff
 
 import gpuxspace as gx
 from gpuxspace.cluster.consensus import adjusted_rand, consensus, overlaps, votes
@@ -123,6 +124,16 @@ def test_another_k_is_the_same_after_loading_and_can_be_saved(nested, tmp_path):
     assert again.at(3).labels.tolist() == found.labels.tolist()
     assert pd.read_csv(tmp_path / "run/subtypes_by_k.tsv", sep="\t")["k4"].tolist() == again.labels.tolist()
     assert pd.read_csv(tmp_path / "four/figures/spaces.tsv", sep="\t")["subtype"].tolist() == again.labels.tolist()
+
+
+def test_survival_at_another_k_is_that_of_its_own_subtypes(tmp_path):
+    cohort = gx.simulate(150, 100)
+    options = {"label": "status", "case": "case", "survival": "months,event", "null_draws": 0, "trees": 30}
+    found = gx.load(gx.discover(cohort, k="2-4", **options).save(tmp_path / "run"))
+    for k in (2, 3, 4):
+        cases = cohort.samples[cohort.samples["status"] == "case"]
+        statistic, _ = survdiff(cases["months"], cases["event"], found.at(k).labels)
+        assert found.at(k).summary["survival"]["log_rank"] == pytest.approx(statistic)
 
 
 def test_a_run_of_version_1_has_its_own_k_alone():

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from unittest import mock
 
 import numpy as np
@@ -16,12 +17,13 @@ import pytest
 import zarr
 
 import gpuxspace as gx
-from gpuxspace.batches import dispatch, running
+from gpuxspace.batches import dispatch, overlapping, running
 from gpuxspace.device.devices import Device
 from gpuxspace.engines import native
+from gpuxspace.inference import null_test
 from gpuxspace.options import Placement
 from gpuxspace.parallel.dask_cluster import start_cluster
-from gpuxspace.parallel.workers import DaskWorkers
+from gpuxspace.parallel.workers import DaskWorkers, Shared
 from gpuxspace.store.exports import write_zarr
 from tests.cohorts import planted, write_cohort
 
@@ -127,7 +129,7 @@ def die_once(device, marker, piece):
 
 
 def test_pieces_survive_a_killed_worker(client, tmp_path):
-    assert list(DaskWorkers(Device(1), client, "cpu").map(die_once, tmp_path / "died", range(12))) == [
+    assert list(DaskWorkers(Device(1), client, "cpu").map(die_once, Shared(tmp_path / "died"), range(12))) == [
         piece**2 for piece in range(12)
     ]
     assert (tmp_path / "died").exists()
@@ -188,6 +190,41 @@ def test_jobs_on_one_matrix_share_its_reading_and_binning(tmp_path, monkeypatch)
     path.write_text(path.read_text().replace("null_draws = 2", "null_draws = 0"))
     assert list(gx.batch(path, tmp_path / "out")["status"]) == ["done"] * 3
     assert (running.read.call_count, native.bin_features.call_count) == (1, 1)
+
+
+def test_refits_and_screening_do_not_displace_the_shared_bins(tmp_path, monkeypatch, tune):
+    tune(size={"max_refitted_samples": 40, "screened_features": 10})
+    monkeypatch.setattr(native, "bin_features", mock.Mock(wraps=native.bin_features))
+    assert list(gx.batch(jobs_file(tmp_path, one="a", two="a seed = 1"), tmp_path / "out")["status"]) == ["done"] * 2
+    shapes = [call.args[1].shape for call in native.bin_features.call_args_list if len(call.args[1]) > 40]
+    assert len(shapes) == len(set(shapes)) == 2  # once for the screened features, and once for them all
+
+
+def test_a_small_job_is_analysed_while_the_last_is_saved(tmp_path, monkeypatch):
+    both_at_work, calls = threading.Barrier(2, timeout=60), Counter()
+
+    def meeting(function, turn):
+        def call(*arguments):
+            calls[function] += 1
+            if calls[function] == turn:
+                both_at_work.wait()
+            return function(*arguments)
+
+        return call
+
+    monkeypatch.setattr(overlapping, "analyse", meeting(running.analyse, 2))
+    monkeypatch.setattr(overlapping, "save", meeting(running.save, 1))
+    assert list(gx.batch(jobs_file(tmp_path, one="a", two="b"), tmp_path / "out")["status"]) == ["done"] * 2
+
+
+def test_the_nulls_arrays_are_sent_once_for_all_its_looks(client, monkeypatch, tune):
+    tune(sequential={"looks": (2, 4, 6)}, stability={"rounds": 1})
+    sent, send = [], DaskWorkers._send
+    monkeypatch.setattr(DaskWorkers, "_send", lambda self, value, *more: sent.append(value) or send(self, value, *more))
+    monkeypatch.setattr(null_test, "is_settled", lambda *_: False)
+    found = gx.discover(*planted(80, 24)[:2], k=3, trees=10, client=client)
+    assert found.summary["null_draws"] == 6
+    assert sum(getattr(value[-1], "copula", None) is not None for value in sent if isinstance(value, tuple)) == 1
 
 
 def test_jobs_wait_for_memory(client, tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """`Discovery`: what `discover` returns and `load` opens."""
 
 import time
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -28,7 +27,7 @@ from gpuxspace.pipeline.results import RunResults
 from gpuxspace.store import archive
 from gpuxspace.store.folders import new_folder
 from gpuxspace.store.outputs import RUN
-from gpuxspace.store.tables import write_json, write_table
+from gpuxspace.store.tables import plain, write_json, write_table
 from gpuxspace.trees.explanations import Explanations
 
 
@@ -99,7 +98,7 @@ class Discovery:
         tables = {name: table for name, table in results.tables.items() if name not in FIGURE_TABLES}
         if self._cases is None:
             tables |= relabelled(results.tables)
-        return Discovery(results._replace(summary=deepcopy(results.summary), tables=tables), self._cases)
+        return Discovery(results._replace(summary=plain(results.summary), tables=tables), self._cases)
 
     def nesting(self) -> pd.DataFrame:
         """How the subtypes at each k lie within those at the next smaller k.

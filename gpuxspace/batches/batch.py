@@ -1,6 +1,7 @@
 """Run many jobs, in this process or on a Dask cluster."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,8 +12,10 @@ import pandas as pd
 from gpuxspace.api.keywords import takes
 from gpuxspace.batches.dispatch import Dispatcher
 from gpuxspace.batches.jobs import SUMMARY_NAME, Job, read_jobs
-from gpuxspace.batches.running import JobStatus, earlier_status, read_cohort, run_job, without_stale_results
+from gpuxspace.batches.overlapping import run_overlapped
+from gpuxspace.batches.running import JobStatus, earlier_status, without_stale_results
 from gpuxspace.batches.schema import JOB_OPTIONS
+from gpuxspace.device.progress import duration
 from gpuxspace.options import Design, Placement, Reading, Settings, chosen
 from gpuxspace.parallel.dask_cluster import open_workers
 from gpuxspace.parallel.workers import DaskWorkers
@@ -57,10 +60,13 @@ def batch(jobs: str | Path, output: str | Path, *, overwrite: bool = False, **op
             statuses[job.name] = without_stale_results(job, earlier)
         else:
             waiting[job.name] = job
-    for ended in _run(list(waiting.values()), placement):
+    start = time.monotonic()
+    for done, ended in enumerate(_run(list(waiting.values()), placement), 1):
         result = statuses[ended.name] = without_stale_results(waiting[ended.name], ended)
         detail = result.error or result.verdict
-        log.info("Job %d of %d, %s: %s (%s)", len(statuses), len(listed), result.name, result.status, detail)
+        left = (time.monotonic() - start) / done * (len(waiting) - done)
+        to_go = f"; about {duration(left)} left" if left else ""
+        log.info("Job %d of %d, %s: %s (%s)%s", len(statuses), len(listed), result.name, result.status, detail, to_go)
     table = pd.DataFrame([statuses[job.name] for job in listed])
     table = table.astype({"k": "Int64", "p_value": float, "seconds": float})
     with new_file(table_path, True, _HEADER) as fresh:
@@ -78,10 +84,4 @@ def _run(jobs: list[Job], placement: Placement) -> Iterator[JobStatus]:
         if isinstance(pool, DaskWorkers):
             yield from Dispatcher(pool, list(by_matrix.values())).run()
         else:
-            for group in by_matrix.values():
-                yield from _run_here(group)
-
-
-def _run_here(jobs: list[Job]) -> Iterator[JobStatus]:
-    cohort = read_cohort(jobs[0], jobs[0].options["threads"])
-    yield from (run_job(job, cohort, None) for job in jobs)
+            yield from run_overlapped(pool.device, list(by_matrix.values()))

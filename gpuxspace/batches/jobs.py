@@ -63,7 +63,7 @@ def read_jobs(source: str | Path, output: Path, defaults: dict[str, Any]) -> lis
 
 
 def _job(entry: dict[str, Any], defaults: dict[str, Any], start: Path, output: Path, digests: dict[str, str]) -> Job:
-    check_entry(entry)
+    check_entry(({"label": defaults["label"]} if defaults.get("label") else {}) | entry)
     options = {option.name: option.default for option in JOB_OPTIONS} | defaults | entry
     name = options.pop("name")
     if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}", name) or name.casefold() == SUMMARY_NAME:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpuxspace.api.analyses import discover
+from gpuxspace.api.result import Discovery
 from gpuxspace.batches.jobs import READING, Job
 from gpuxspace.cohort.model import Cohort
 from gpuxspace.errors import InputError
@@ -80,16 +81,39 @@ def read_cohort(job: Job, threads: int | None) -> Cohort | str:
         return describe_error(error)
 
 
+class Analysed(NamedTuple):
+    """A job whose results are not written yet."""
+
+    job: Job
+    found: Discovery | str  # or why there are none
+    seconds: float = 0.0
+
+
 def run_job(job: Job, cohort: Cohort | str, threads: int | None) -> JobStatus:
+    return save(analyse(job, cohort, threads))
+
+
+def analyse(job: Job, cohort: Cohort | str, threads: int | None) -> Analysed:
     if isinstance(cohort, str):
-        return JobStatus(job.name, FAILED, error=cohort)
+        return Analysed(job, cohort)
     start = time.perf_counter()
     options = {key: value for key, value in job.options.items() if key not in READING}
     options["threads"] = options["threads"] or threads
     try:
-        found = discover(cohort, **options)
+        return Analysed(job, discover(cohort, **options), time.perf_counter() - start)
+    except Exception as error:
+        return Analysed(job, describe_error(error))
+
+
+def save(analysed: Analysed) -> JobStatus:
+    job, found, seconds = analysed
+    if isinstance(found, str):
+        return JobStatus(job.name, FAILED, error=found)
+    start = time.perf_counter()
+    try:
         found.summary["fingerprint"] = job.fingerprint
         found.save(job.folder, overwrite=True)
     except Exception as error:
         return JobStatus(job.name, FAILED, error=describe_error(error))
-    return JobStatus(job.name, DONE, found.k, found.verdict, found.p_value, round(time.perf_counter() - start, 2))
+    seconds += time.perf_counter() - start
+    return JobStatus(job.name, DONE, found.k, found.verdict, found.p_value, round(seconds, 2))

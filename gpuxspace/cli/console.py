@@ -14,6 +14,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from gpuxspace.device.progress import duration
 from gpuxspace.errors import InputError
 
 QUIET_SECONDS = 10  # the longest that a redirected command says nothing
@@ -54,8 +55,8 @@ class _Progress(logging.Handler):
         now, ends = time.monotonic(), self.ends
         done = f"{self.share:.0%}, " if self.share else ""
         if ends is None or ends < now:
-            return f"{done}{_duration(now - self.started)} so far"
-        return f"{done}about {_duration(ends - now)} left"
+            return f"{done}{duration(now - self.started)} so far"
+        return f"{done}about {duration(ends - now)} left"
 
     @contextmanager
     def shown(self) -> Iterator[None]:
@@ -74,10 +75,6 @@ class _Progress(logging.Handler):
             yield
         finally:
             finished.set()
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def with_controls(is_case: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return classes
 
 
-def contrasts(moments: Moments, count: int) -> Contrasts:
+def contrasts(host: Device, moments: Moments, count: int) -> Contrasts:
     """From the moments of the controls and of each subtype. A feature ranks by the weaker of its two contrasts."""
     controls, subtypes = moments.of(slice(1)), moments.of(slice(1, None))
     cases, (k, width) = subtypes.pooled(), subtypes.count.shape
@@ -54,7 +54,7 @@ def contrasts(moments: Moments, count: int) -> Contrasts:
             best, *(np.take_along_axis(each, best, 1) for each in (is_measured, against_controls, against_cases))
         )
 
-    parts = map(of_some, slices(k, max(1, _VALUES_AT_ONCE // width)))
+    parts = host.map(of_some, slices(k, max(1, _VALUES_AT_ONCE // width)))
     return Contrasts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -92,7 +92,7 @@ def refit_frequencies(
         classes[kept[refit]] = with_controls(is_case, labelings[refit])[kept[refit]]
         moments = class_moments(host, values, classes, k + 2).of(slice(k + 1))
         leads = np.zeros((k, len(rivals)), bool)
-        np.put_along_axis(leads, contrasts(moments, PER_SUBTYPE).features, True, axis=1)
+        np.put_along_axis(leads, contrasts(host, moments, PER_SUBTYPE).features, True, axis=1)
         return np.take_along_axis(leads[most_similar[refit]], best, axis=1)
 
     return np.mean(host.map(picked, range(len(kept))), axis=0)

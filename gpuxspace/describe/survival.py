@@ -2,7 +2,6 @@
 
 import logging
 import re
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,13 +30,17 @@ class Outcomes(NamedTuple):
     event: np.ndarray
     patient_of: np.ndarray  # for each case
 
-    def once_each(self, copy_of: np.ndarray | None) -> "Outcomes":
-        """Cases with one code are one patient, who has the first outcome that is known for any of them."""
-        if copy_of is None:
-            return self
-        patient_of = pd.factorize(copy_of)[0]
-        first = pd.DataFrame({"time": self.time, "event": self.event}).iloc[self.patient_of].groupby(patient_of).first()
-        return Outcomes(self.name, first["time"].to_numpy(), first["event"].to_numpy(), patient_of)
+    def table(self) -> pd.DataFrame:
+        """A row for each case."""
+        patients = self.patient_of
+        return pd.DataFrame({"patient": patients, "time": self.time[patients], "event": self.event[patients]})
+
+    @classmethod
+    def of_table(cls, name: str, table: pd.DataFrame) -> "Outcomes":
+        """A patient has the first outcome that is known for any of their cases."""
+        patient_of = pd.factorize(table["patient"])[0]
+        first = table.groupby(patient_of).first()
+        return cls(name, first["time"].to_numpy(), first["event"].to_numpy(), patient_of)
 
 
 def read_outcomes(
@@ -93,8 +96,7 @@ def compare_survival(
     known = ~np.isnan(outcomes.time)
     time, event, labels = outcomes.time[known], outcomes.event[known], labels[known]
     rows, curves = [], []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Standard errors are undefined where a curve reaches zero.
+    with np.errstate(all="ignore"):  # Standard errors are undefined where a curve reaches zero.
         reference, ratios = _hazard_ratios(time, event, labels)
         statistic, p_value = _log_rank(time, event, labels)
         for subtype in np.unique(labels).tolist():

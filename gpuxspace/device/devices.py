@@ -108,6 +108,10 @@ class Device:
         """For tasks that are too small to fill the device, and whose results are on the host."""
         return cpu_threads.map_items(self.tasks_at_once, task, list(items))
 
+    def for_any_thread(self, task: Callable[..., Result]) -> Callable[..., Result]:
+        """The task, such that it finds this device on whichever thread calls it."""
+        return task
+
     def sum(self, part: Callable[[slice], Array], blocks: list[slice]) -> Array:
         """The float64 sum of a function of blocks, added in an order that does not depend on the threads."""
 
@@ -229,18 +233,25 @@ class Gpu(Device):
 
     def side_by_side(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Each host thread feeds a stream of its own, so one task's k-means overlaps the others' kernels."""
-        cuda, number = self.xp.cuda, self.xp.cuda.runtime.getDevice()
 
         def on_own_stream(item: Item) -> Result:
-            with cuda.Device(number):
-                streams = vars(_streams)  # They are kept, because CuPy pools memory for each stream apart.
-                if number not in streams:
-                    streams[number] = cuda.Stream(non_blocking=True)
-                with streams[number]:
-                    return task(item)
+            streams = vars(_streams)  # They are kept, because CuPy pools memory for each stream apart.
+            if self.ordinal not in streams:
+                streams[self.ordinal] = self.xp.cuda.Stream(non_blocking=True)
+            with streams[self.ordinal]:
+                return task(item)
 
         self.wait()  # What the tasks share must be whole before another stream reads it.
-        return super().side_by_side(on_own_stream, items)
+        return super().side_by_side(self.for_any_thread(on_own_stream), items)
+
+    def for_any_thread(self, task: Callable[..., Result]) -> Callable[..., Result]:
+        number = self.xp.cuda.runtime.getDevice()  # CUDA's current device is each thread's own.
+
+        def on_this_gpu(*arguments: Any) -> Result:
+            with self.xp.cuda.Device(number):
+                return task(*arguments)
+
+        return on_this_gpu
 
     def teams(self, jobs: int, bytes_each: int = 0, *, grain: int = 1) -> int:
         return max(1, min(jobs, self._MAX_TEAMS, self.scratch_bytes // max(1, bytes_each)))

@@ -32,3 +32,7 @@ def tracked(items: Iterable[Item], what: str, total: int, *, are_results: bool =
             yield item
     finally:
         _this.is_tracking = False
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"

@@ -17,7 +17,7 @@ from gpuxspace.embed import isomap, repulsion, tsne
 from gpuxspace.embed.shared import EmbeddingSpace
 from gpuxspace.engines.protocol import Computed, Indices
 from gpuxspace.linalg.space import Space
-from gpuxspace.parallel.workers import Workers
+from gpuxspace.parallel.workers import Shared, Workers
 from gpuxspace.trees.binning import Bins, bin_features, bin_in_blocks
 from gpuxspace.trees.ensemble import Ensemble
 from gpuxspace.trees.explanations import Explanations
@@ -39,7 +39,7 @@ class NativeEngine:
         if workers.remote:
             bins = Bins(*map(to_host, bins))
         shares = slices(growth.trees, math.ceil(growth.trees / workers.count))
-        groves = workers.map(_grow_share, (bins, is_case, growth), shares)
+        groves = workers.map(_grow_share, Shared((bins, is_case, growth)), shares)
         return Computed(joined(list(groves), rows.shape[1]))
 
     def _binned(self, rows: Rows, edges: Array | None) -> Bins:

@@ -20,7 +20,7 @@ from gpuxspace.engines.protocol import Computed, Engine
 from gpuxspace.options import Placement
 from gpuxspace.parallel.dask_cluster import open_workers
 from gpuxspace.parallel.shipping import portable
-from gpuxspace.parallel.workers import Workers
+from gpuxspace.parallel.workers import Shared, Workers
 from gpuxspace.parameters import BoostingParameters
 from gpuxspace.trees.boosting import boost
 from gpuxspace.trees.contribs import require_xgboost
@@ -60,9 +60,12 @@ class Runner:
             self.clock.approximate(name, how)
         return computed.value
 
-    def map(self, task: Task[Result], shared: Any, pieces: Iterable[Any], *, small: bool = False) -> Iterator[Result]:
-        """Call `task(shared, runner, piece)` among the workers, each with a quiet runner like this one."""
-        return self.workers.map(_with_runner, (type(self.engine), self.model, task, shared), pieces, small=small)
+    def mapper(
+        self, task: Task[Result], shared: Any, *, small: bool = False
+    ) -> Callable[[Iterable[Any]], Iterator[Result]]:
+        """For any pieces, call `task(shared, runner, piece)` among the workers, each with a quiet runner like this."""
+        call = Shared((type(self.engine), self.model, task, shared))
+        return lambda pieces: self.workers.map(_with_runner, call, pieces, small=small)
 
     def map_rows(self, task: Task[Result], shared: Any, rows: Rows) -> list[Result]:
         """The same, for each block of rows as a matrix on the device."""
@@ -70,7 +73,7 @@ class Runner:
         blocks = map(rows.subset, positions)
         if self.workers.remote:
             blocks = map(portable, blocks)
-        results = self.map(_with_values, (task, shared), blocks)
+        results = self.mapper(_with_values, (task, shared))(blocks)
         return list(tracked(results, "explaining", len(positions), are_results=True))
 
     def train(self, rows: Rows, is_case: np.ndarray, growth: Growth, boosting: BoostingParameters) -> Model:
@@ -95,7 +98,8 @@ class Runner:
         on_device = device.put(sent)
         pieces = (to_host(values[device.put(rows[block])[:, None], on_device]) for block in blocks)
         out = device.xp.empty((len(rows), len(columns)), np.float32)
-        for block, part in zip(blocks, self.map(_explain_piece, ensemble.restricted_to(sent), pieces), strict=True):
+        explained = self.mapper(_explain_piece, ensemble.restricted_to(sent))(pieces)
+        for block, part in zip(blocks, explained, strict=True):
             out[block] = device.put(part.value.values)
         return part._replace(value=Explanations(out, columns, part.value.base_value))
 

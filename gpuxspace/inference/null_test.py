@@ -5,7 +5,7 @@ from gpuxspace.device.devices import Device
 from gpuxspace.engines.runner import Runner
 from gpuxspace.inference.evidence import Evidence, is_settled, weigh
 from gpuxspace.inference.null import GaussianCopula
-from gpuxspace.inference.refits import NULL_STREAM, Original, Subsample, refit_each, reseeded
+from gpuxspace.inference.refits import NULL_STREAM, Original, Subsample, refitter, reseeded
 from gpuxspace.inference.tightness import Layout, Tightness
 from gpuxspace.options import Settings
 from gpuxspace.recipes.fitted import FittedRecipe
@@ -24,13 +24,11 @@ def against_null(
 
     groups = None if samples.groups is None else samples.groups[samples.cases]
     copula = GaussianCopula.of(device, samples.values[device.put(samples.cases)], groups, tuning.null)
-    original = Original(samples, settings, copula, background).portable(runner)
+    draw = refitter(runner, _null_draw, Original(samples, settings, copula, background))
     del copula
     null: list[Tightness] = []
     for draws in (settings.null_draws,) if settings.null_draws else tuning.sequential.looks:
-        null += refit_each(
-            runner, _null_draw, original, range(len(null), draws), f"null draws {len(null) + 1} to {draws}"
-        )
+        null += draw(range(len(null), draws), f"null draws {len(null) + 1} to {draws}")
         evidence = weigh(settings.ks, observed, null, tuning, fit_tail=settings.null_draws is None)
         if is_settled(evidence, tuning):
             break

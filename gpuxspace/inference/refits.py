@@ -84,12 +84,11 @@ def samples_refitted(shape: tuple[int, int], limits: SizeParameters) -> int:
     return min(n_samples, limits.max_refitted_samples, affordable)
 
 
-def refit_each(
-    runner: Runner, task: Task[Result], original: Original, pieces: Sequence[Any], what: str
-) -> list[Result]:
-    """The original is portable."""
+def refitter(runner: Runner, task: Task[Result], original: Original) -> Callable[[Sequence[Any], str], list[Result]]:
+    """A function of some pieces, and of what its progress calls them."""
     small = original.samples.rows.nbytes <= SMALL_BYTES and runner.fits_side_by_side
-    return list(tracked(runner.map(task, original, pieces, small=small), what, len(pieces), are_results=True))
+    refit = runner.mapper(task, original.portable(runner), small=small)
+    return lambda pieces, what: list(tracked(refit(pieces), what, len(pieces), are_results=True))
 
 
 def reseeded(settings: Settings, stream: int, number: int) -> tuple[np.random.Generator, Settings]:

@@ -9,7 +9,7 @@ import numpy as np
 from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.device.devices import Device
 from gpuxspace.engines.runner import Runner
-from gpuxspace.inference.refits import RESAMPLE_STREAM, Original, Subsample, refit_each, reseeded
+from gpuxspace.inference.refits import RESAMPLE_STREAM, Original, Subsample, refitter, reseeded
 from gpuxspace.options import Settings
 from gpuxspace.recipes.fitted import FittedRecipe
 from gpuxspace.recipes.partitioning import clustered_cases, reclusterer
@@ -38,7 +38,7 @@ def refit_resamples(runner: Runner, subsample: Subsample, settings: Settings) ->
         return None
     if settings.recipe == "default":
         settings = replace(settings, trees=math.ceil(settings.n_trees * tuning.tree_share))
-    labelings = refit_each(runner, _refit, Original(samples, settings).portable(runner), resamples, "refits")
+    labelings = refitter(runner, _refit, Original(samples, settings))(resamples, "refits")
     return Resamples(subsample.cases, _by_k(labelings, settings), [kept for _, kept in resamples])
 
 

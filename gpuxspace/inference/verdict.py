@@ -31,7 +31,8 @@ class Facts(NamedTuple):
     @property
     def p(self) -> str:
         is_bound = self.evidence.from_tail and self.evidence.p_value == self.tuning.sequential.least_p
-        return f"p {'≤' if is_bound else '='} {self.evidence.p_value:.2g}"
+        source = f", from a tail fitted to {self.evidence.draws} null cohorts" if self.evidence.from_tail else ""
+        return f"p {'≤' if is_bound else '='} {self.evidence.p_value:.2g}{source}"
 
     @property
     def culprit(self) -> dict[str, Any]:

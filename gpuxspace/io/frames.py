@@ -49,7 +49,11 @@ def _from_r(path: Path, kind: str) -> pd.DataFrame | Table:
             raise InputError(f"{path}: its data frame has repeated column names; save it after make.unique")
         return rdata.conversion.DEFAULT_CLASS_MAP["data.frame"](columns, attributes)
 
-    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": data_frame, "dgCMatrix": partial(_from_sparse, path)}
+    classes: dict[Any, Any] = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "data.frame": data_frame,
+        "dgCMatrix": partial(_from_sparse, path),
+    }
     classes |= {"Date": partial(_from_times, 86_400), "POSIXct": partial(_from_times, 1)}  # They are no measurements.
     content: Any
     with warnings.catch_warnings(action="ignore"):  # It says so of each class that it does not know, such as a tibble.

@@ -5,6 +5,7 @@ import concurrent.futures
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gpuxspace.device.devices import Device, select
@@ -14,6 +15,14 @@ Task = Callable[[Device, Any, Any], Result]  # (the device where it runs, what a
 
 _ROUNDS = 4
 _PATIENCE = 120  # seconds to wait for a worker
+
+
+@dataclass
+class Shared:
+    """What many pieces need. It reaches each worker once, however often it is mapped."""
+
+    value: Any
+    sent: Any = None  # Dask's handle on it
 
 
 class Workers:
@@ -28,11 +37,13 @@ class Workers:
     def __str__(self) -> str:
         return "this process"
 
-    def map(self, task: Task[Result], shared: Any, pieces: Iterable[Any], *, small: bool = False) -> Iterator[Result]:
+    def map(
+        self, task: Task[Result], shared: Shared, pieces: Iterable[Any], *, small: bool = False
+    ) -> Iterator[Result]:
         """Results in order. `small` pieces run side by side on one thread each; the others use all threads in turn."""
         if small:
-            return self.device.side_by_side(lambda piece: task(self.device, shared, piece), pieces)
-        return (task(self.device, shared, piece) for piece in pieces)
+            return self.device.side_by_side(lambda piece: task(self.device, shared.value, piece), pieces)
+        return (task(self.device, shared.value, piece) for piece in pieces)
 
 
 class DaskWorkers(Workers):
@@ -49,17 +60,20 @@ class DaskWorkers(Workers):
     def __str__(self) -> str:
         return f"a Dask cluster with {self.count} slot{'s' * (self.count > 1)}"
 
-    def map(self, task: Task[Result], shared: Any, pieces: Iterable[Any], *, small: bool = False) -> Iterator[Result]:
+    def map(
+        self, task: Task[Result], shared: Shared, pieces: Iterable[Any], *, small: bool = False
+    ) -> Iterator[Result]:
         from distributed import KilledWorker
 
         waiting: list[tuple[Any, Any]] = []
-        sent = self._send(shared)
+        if shared.sent is None:
+            shared.sent = self._send(shared.value)
 
         def submit(piece: Any) -> tuple[Any, Any]:
-            return piece, self.client.submit(_run, task, self.device_name, sent, self._send(piece, False), pure=False)
+            arguments = task, self.device_name, shared.sent, self._send(piece, False)
+            return piece, self.client.submit(_run, *arguments, pure=False)
 
         def collect() -> Result:
-            nonlocal sent
             for attempt in range(_ROUNDS):
                 try:
                     result = waiting[0][1].result()
@@ -68,7 +82,7 @@ class DaskWorkers(Workers):
                         raise
                     # Data that only a dead worker held are gone, and the tasks that needed them are cancelled.
                     self.client.wait_for_workers(1, timeout=_PATIENCE)
-                    sent = self._send(shared)
+                    shared.sent = self._send(shared.value)
                     waiting[:] = [
                         job if job[1].status == "finished" and i else submit(job[0]) for i, job in enumerate(waiting)
                     ]

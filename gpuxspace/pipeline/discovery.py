@@ -77,8 +77,7 @@ def find_subtypes(
             compared = [compare_covariate(each, labels, tuning.confounding) for each in covariates]
             facts[grouping.k] = Facts(discrimination, evidence, grouping, compared, n_controls, tuning)
         is_outlier = _outliers(prepared, fit, settings)
-        outcomes = cohort.outcomes and cohort.outcomes.once_each(audited.copy_of)
-        describer = Describer(cohort, prepared, fit, subsample, resamples, outcomes, is_outlier, tuning)
+        describer = Describer(cohort, prepared, fit, subsample, resamples, is_outlier, tuning)
         levels = {k: describer.level(each.grouping, as_asked_for(each), each.covariates) for k, each in facts.items()}
 
         chosen = best_grouping(groupings, tuning).k
@@ -93,6 +92,9 @@ def find_subtypes(
         "subtypes": pd.DataFrame(calls),
         "roc": discrimination.roc,
     }
+    if cohort.outcomes is not None:
+        outcomes = cohort.outcomes.table()
+        tables["outcomes"] = outcomes if audited.copy_of is None else outcomes.assign(patient=audited.copy_of)
     if not np.isnan(groupings[0].silhouette):
         tables["evidence"] = _evidence_table(evidence, groupings, settings)
     summary = {
@@ -104,6 +106,7 @@ def find_subtypes(
         "null_draws": evidence.draws,
         "auroc": discrimination.auroc,
         "auroc_from": discrimination.source,
+        "survival": cohort.outcomes and {"time": cohort.outcomes.name},
         "outliers": sample_ids[is_outlier],
         "warnings": audited.warnings + _announced_outliers(sample_ids[is_outlier]),
         "cohort": cohort.description | audited.description,

@@ -1,4 +1,4 @@
-"""Describe the subtypes at one k: markers, stability, survival and gene sets."""
+"""Describe the subtypes at one k: markers, stability and gene sets."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,6 @@ import pandas as pd
 from gpuxspace.cohort.moments import class_moments
 from gpuxspace.describe.gene_sets import pathway_table
 from gpuxspace.describe.markers import RIVALS, Contrasts, contrasts, marker_table, refit_frequencies, with_controls
-from gpuxspace.describe.survival import Outcomes, compare_survival
 from gpuxspace.device.devices import to_host
 from gpuxspace.inference.grouping import Grouping
 from gpuxspace.inference.refits import Subsample
@@ -30,7 +29,6 @@ class Describer(NamedTuple):
     fit: FittedRecipe
     subsample: Subsample
     resamples: Resamples | None
-    outcomes: Outcomes | None
     is_outlier: np.ndarray  # for each case
     tuning: Parameters
 
@@ -58,13 +56,10 @@ class Describer(NamedTuple):
             else "refits",
             "not_converged": not_converged,
             "covariates": covariates,
-            "survival": None,
         }
         if grouping.jaccard is not None:
             subtypes = np.arange(k).repeat(len(grouping.jaccard))
             tables["stability"] = pd.DataFrame({"subtype": subtypes, "jaccard": grouping.jaccard.T.ravel()})
-        if self.outcomes is not None:
-            summary["survival"], tables["survival"] = compare_survival(self.outcomes, labels, confidence)
         if self.cohort.gene_sets:
             tables["gene_sets"] = pathway_table(self.cohort.gene_sets, mean_shap)
         shareable = pooled(classifier, self.fit.encoded.coordinates, labels)
@@ -86,7 +81,7 @@ class Describer(NamedTuple):
         prepared, part = self.prepared, self.prepared.part
         classes = with_controls(part.is_case, grouping.partition.labels[prepared.cases])
         moments = part.rows.moments(prepared.device, classes, grouping.k + 1)
-        best = contrasts(moments, RIVALS)
+        best = contrasts(prepared.device.host, moments, RIVALS)
         frequencies = None if grouping.jaccard is None else self._refit_frequencies(grouping, best)
         return marker_table(best, moments, mean_shap, self.cohort.feature_names, frequencies)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpuxspace.describe.survival import Outcomes, compare_survival
 from gpuxspace.errors import InputError
 from gpuxspace.pipeline.assignment import SubtypeModel
 from gpuxspace.pipeline.pooling import pooled
@@ -41,8 +42,13 @@ class RunResults(NamedTuple):
         subtypes = self.tables["subtypes"].assign(subtype=calls["subtype"], confidence=calls["confidence"])
         of_any_level = {name for each in self.levels.values() for name in each.tables}
         common = {name: table for name, table in self.tables.items() if name not in of_any_level}
+        summary = self.summary | level.summary
+        if "outcomes" in common:  # Only for the k in front, since Cox's fit takes longer than a small run does.
+            outcomes = Outcomes.of_table(summary["survival"]["time"], common["outcomes"])
+            labels, confidence = calls["subtype"].to_numpy(), calls["confidence"].to_numpy()
+            summary["survival"], own["survival"] = compare_survival(outcomes, labels, confidence)
         return self._replace(
-            summary=self.summary | level.summary,
+            summary=summary,
             tables=common | own | {"subtypes": subtypes},
             model=self.model._replace(classifier=level.classifier),
         )

@@ -16,7 +16,6 @@ MISSING = N_CODES - 1
 
 _INNER_EDGES = MISSING - 3  # One edge goes below the sample and one above it; there is one more bin than edges.
 _INFINITY = float32(np.inf)
-_BLOCK_VALUES = 1 << 25
 _TILE_FEATURES, _TILE_ROWS, _JOB_ROWS = 32, 128, 4096
 
 
@@ -41,12 +40,16 @@ def bin_edges(device: Device, values: Array) -> Array:
 
 def bin_in_blocks(device: Device, shape: tuple[int, int], take: Callable[[np.ndarray], Array]) -> Bins:
     """The same bins, for a matrix that is read a block of rows at a time."""
-    sample = take(_sampled_rows(shape[0]))
-    bins = Bins(device.scratch(shape[::-1], np.uint8), _edges(device, shape, lambda columns: sample[:, columns]))
-    blocks = slices(shape[0], max(_TILE_ROWS, _BLOCK_VALUES // shape[1]))
+    edges = _edges_of_sample(device, shape, take(_sampled_rows(shape[0])))
+    bins = Bins(device.scratch(shape[::-1], np.uint8), edges)
+    blocks = slices(shape[0], max(_TILE_ROWS, device.values_streamed // shape[1]))
     for rows in tracked(blocks, "binning", len(blocks)):
         _encode_rows(device, take(np.arange(rows.start, rows.stop)), rows.start, bins)
     return bins
+
+
+def _edges_of_sample(device: Device, shape: tuple[int, int], sample: Array) -> Array:
+    return _edges(device, shape, lambda columns: sample[:, columns])
 
 
 def _sampled_rows(n_samples: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import gpuxspace as gx
 from gpuxspace.device.devices import on_gpu, select
 from gpuxspace.embed import isomap, repulsion, tsne
 from gpuxspace.trees import contribs
-from tests.cohorts import planted
+from tests.cohorts import planted, sparse_counts, write_cohort
 
 pytestmark = pytest.mark.cuda
 
@@ -48,6 +48,32 @@ def test_a_whole_run_agrees_with_the_cpu(cupy, recipe):
     assert (found.k, found.verdict, found.p_value) == (expected.k, expected.verdict, expected.p_value)
     assert adjusted_rand_score(expected.labels, found.labels) >= 0.99
     assert adjusted_mutual_info_score(truth, found.labels) > 0.7
+
+
+def test_a_sparse_screened_run_agrees_with_the_cpu(cupy, tune):
+    tune(size={"screened_features": 30, "max_fitted_samples": 100}, stability={"rounds": 1})
+    counts, is_case = sparse_counts(130, 60)
+    options = {"k": 2, "null_draws": 1, "trees": 10, "transform": "log2"}
+    found, expected = (gx.discover(counts, is_case, device=name, **options) for name in ("cuda", "cpu"))
+    assert_same_forest(found, expected)
+    assert found.labels.tolist() == expected.labels.tolist()
+    assert found.markers()["feature"][:5].tolist() == expected.markers()["feature"][:5].tolist()
+
+
+def test_a_batch_shares_the_card(cupy, tmp_path, monkeypatch):
+    monkeypatch.setattr(tsne, "_PHASES", ((2, 1.0),))
+    for seed in range(2):
+        write_cohort(tmp_path / f"c{seed}", 60, 24, seed)
+    jobs = (
+        f"[[job]]\nname = '{at}'\nmatrix = '{at}/matrix.tsv'\nsamples = '{at}/samples.csv'\n" for at in ("c0", "c1")
+    )
+    (tmp_path / "jobs.toml").write_text("".join(jobs))
+    options = {"label": "status", "case": "tumour", "k": 3, "null_draws": 0, "trees": 10}
+    for device in ("cuda", "cpu"):
+        assert set(gx.batch(tmp_path / "jobs.toml", tmp_path / device, device=device, **options)["status"]) == {"done"}
+    for name in ("c0", "c1"):
+        found, expected = (gx.load(tmp_path / device / name) for device in ("cuda", "cpu"))
+        assert (found.summary["device"], found.labels.tolist()) == ("cuda", expected.labels.tolist())
 
 
 def test_a_cupy_matrix_is_adjusted_and_saved(cupy, tmp_path):

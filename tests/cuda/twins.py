@@ -56,6 +56,13 @@ def forest(device):
     return [*bins, *(part for growth in growths for part in grown(device, bins, is_case, growth))]
 
 
+def sparse_forest(device):
+    """Most features are listed, and a few are not."""
+    values, is_case = cohort(600, 30)
+    values[:, 4:][values[:, 4:] < 1.5] = 0
+    return grown(device, bin_features(device, device.put(values)), is_case, Growth(2, min_leaf=12))
+
+
 def wide_forest(device):
     """More candidates than one batch holds; and so few that vary that the search must go on past them."""
     rng, is_case = np.random.default_rng(0), np.arange(60) % 2 == 0
@@ -117,8 +124,11 @@ def statistics(device):
     return [*moments, scores, population.scores, drawn]
 
 
-TWINS = {job.__name__: job for job in (forest, wide_forest, treeshap, ward, chain, embeddings, grid, statistics)}
-TOLERANCES = {"forest": 0, "wide_forest": 0, "embeddings": 1e-3, "grid": 1e-3}
+TWINS = {
+    job.__name__: job
+    for job in (forest, sparse_forest, wide_forest, treeshap, ward, chain, embeddings, grid, statistics)
+}
+TOLERANCES = {"forest": 0, "sparse_forest": 0, "wide_forest": 0, "embeddings": 1e-3, "grid": 1e-3}
 
 
 def check(name):
