@@ -14,6 +14,7 @@ KINDS = (
     *("heavy tails", "heavy-tailed samples", "raw counts", "ordinal scores", "few cases", "two outliers"),
     *("missing values", "detection limit", "replicates", "tissues", "real images"),
 )
+_MIXED = ("tissues", "real images")  # Their cases do form groups, and only controls show that these are no subtypes.
 _FEATURES, _MARKERS = 500, 25
 
 
@@ -52,9 +53,9 @@ def cohort(kind: str, k: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.nda
     return values, is_case, groups
 
 
-def trial(kind: str, k: int, seed: int) -> dict[str, object]:
+def trial(kind: str, k: int, seed: int, no_controls: bool) -> dict[str, object]:
     values, is_case, groups = cohort(kind, k, seed)
-    found = gx.discover(values, is_case, group=groups, device="cpu", threads=1)
+    found = gx.discover(values, is_case, no_controls=no_controls, group=groups, device="cpu", threads=1)
     told = {name: found.summary[name] for name in ("k", "p_value", "p_value_from", "null_draws", "verdict")}
     return {"kind": kind, "true_k": k, "seed": seed, **told}
 
@@ -65,9 +66,13 @@ def main() -> None:
     parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
     parser.add_argument("--nulls", type=int, default=20, help="cohorts of each kind without subtypes")
     parser.add_argument("--repeats", type=int, default=1, help="cohorts of each kind with 2, 3 and 5 subtypes")
+    parser.add_argument("--no-controls", action="store_true", help="give only the cases")
     options = parser.parse_args()
     seeds = {1: options.nulls, 2: options.repeats, 3: options.repeats, 5: options.repeats}
-    trials = [(kind, k, seed) for kind in options.kinds for k, count in seeds.items() for seed in range(count)]
+    kinds = [kind for kind in options.kinds if not (options.no_controls and kind in _MIXED)]
+    trials = [
+        (kind, k, seed, options.no_controls) for kind in kinds for k, count in seeds.items() for seed in range(count)
+    ]
     with multiprocessing.get_context("spawn").Pool() as pool:
         table = pd.DataFrame(pool.starmap(trial, trials, chunksize=1))
     options.output.mkdir(parents=True, exist_ok=True)

@@ -61,6 +61,9 @@ class Labels:
 class Design(Labels):
     """What else is known about the samples and the features."""
 
+    no_controls: Annotated[
+        bool, Help("", "Every sample is a case; or, with --case, only those are kept.", bool, flags=("--no-controls",))
+    ] = False
     covariate: Annotated[Any, Help("COLUMN", "Compare this with the subtypes.", list[str], _Columns)] = None
     adjust: Annotated[Any, Help("COLUMN", "Regress this out. The controls lead the fit.", list[str], _Columns)] = None
     group: Annotated[Any, Help("COLUMN", "Keep one patient's samples together.")] = None

@@ -53,6 +53,10 @@ class ViewParameters:
     # Beside 1 for the damped and the bounded view. Alone, these two recover known classes less well than those.
     explanation_weight: float = 0.8
     disease_weight: float = 0.7
+    foil_weight: float = 0.4  # of the explanations without controls, which then mostly repeat the features
+    # Few controls teach little, so two views of the cases alone join in. Their weight falls to 0 at `enough_controls`.
+    variable_weight: float = 1.5
+    enough_controls: int = 30
     max_score: float = 5.0  # standard deviations; one wild value cannot then make an axis of its own
     widest_features: int = 32  # So many count equally, and no other counts more: a column in millions cannot decide.
     widest_share: float = 0.02  # the same, in a wide matrix

@@ -16,7 +16,7 @@ from gpuxspace.pipeline.memory import memory_needed
 
 def inspect_cohort(cohort: Cohort, design: Design, transform: Transform) -> list[tuple[str, str]]:
     device = select("cpu")
-    if design.label is None:
+    if design.label is None and not design.no_controls:
         cases = np.arange(len(cohort.sample_ids)) % 5 > 0  # For the memory, four fifths are taken to be cases.
         samples = CaseControl(Rows.of(cohort).with_transform(transform), cases)
         classes = [("columns", listing(cohort.samples.columns, 40) or "none; give --samples or --label")]
@@ -24,8 +24,11 @@ def inspect_cohort(cohort: Cohort, design: Design, transform: Transform) -> list
         labelled = label_cohort(cohort, design, transform)
         samples, about = labelled.samples, labelled.description
         classes = [
-            ("cases", f"{about['cases']:,} ({listing(about['case'])})"),
-            ("controls", f"{about['controls']:,} ({listing(about['control'])})"),
+            *(
+                (kind, f"{about[kind]:,}" + (f" ({listing(names)})" if names else ""))
+                for kind, names in (("cases", about["case"]), ("controls", about["control"]))
+                if about[kind]
+            ),
             ("left out", "; ".join(f"{count:,} ({why})" for why, count in about["left_out"].items()) or "no sample"),
         ]
     rows = samples.rows

@@ -63,9 +63,11 @@ def read_jobs(source: str | Path, output: Path, defaults: dict[str, Any]) -> lis
 
 
 def _job(entry: dict[str, Any], defaults: dict[str, Any], start: Path, output: Path, digests: dict[str, str]) -> Job:
-    check_entry(({"label": defaults["label"]} if defaults.get("label") else {}) | entry)
+    check_entry(entry)
     options = {option.name: option.default for option in JOB_OPTIONS} | defaults | entry
     name = options.pop("name")
+    if options["label"] is None and not options["no_controls"]:
+        raise InputError("it lacks 'label'; if every sample is a case, give no_controls = true")
     if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}", name) or name.casefold() == SUMMARY_NAME:
         raise InputError(f"the name {name!r} cannot be a folder's")
     options |= {key: str(start / Path(options[key]).expanduser()) for key in _PATHS if options[key]}

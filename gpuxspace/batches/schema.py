@@ -8,7 +8,7 @@ from gpuxspace.options import Design, Hardware, Reading, Settings, options_in
 
 JOB_OPTIONS = options_in(Reading, Design, Settings, Hardware)
 
-_REQUIRED = ("name", "matrix", "label")
+_REQUIRED = ("name", "matrix")
 
 
 @cache

@@ -81,6 +81,7 @@ def simulate(
     n_features: Annotated[int, typer.Option(help="Genes.")] = 3000,
     subtypes: Annotated[int, typer.Option(help="1 gives cases without subtypes.")] = 3,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    no_controls: Annotated[bool, typer.Option("--no-controls", help="Only cases, from one tissue.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a cohort like TCGA's, with known subtypes under stronger tissue differences."""
@@ -90,14 +91,14 @@ def simulate(
         from gpuxspace.store.outputs import SIMULATION
 
         check_folder(output, overwrite, SIMULATION)
-        cohort = gx.simulate(n_samples, n_features, subtypes, seed=seed)
+        cohort = gx.simulate(n_samples, n_features, subtypes, seed=seed, no_controls=no_controls)
         with new_folder(output, overwrite, SIMULATION) as fresh:
             write_text(cohort, fresh)
     print(*(output / name for name in SIMULATION.writes), sep="\n")
 
 
 @app.command()
-@with_options(Reading, Labels, "transform")
+@with_options(Reading, Labels, "no_controls", "transform")
 def check(matrix: Matrix, **options: Any) -> None:
     """Show how the files are understood, and the memory that a run will need."""
     with reporting():
@@ -109,7 +110,7 @@ def check(matrix: Matrix, **options: Any) -> None:
 
 
 @app.command()
-@with_options(Reading, Design, Settings, Placement, required="label")
+@with_options(Reading, Design, Settings, Placement)
 def discover(matrix: Matrix, output: Folder, overwrite: Overwrite = False, **options: Any) -> None:
     """Find subtypes among the cases, test them, and write a report."""
     with reporting():

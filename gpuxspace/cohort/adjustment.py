@@ -51,10 +51,13 @@ class Term(NamedTuple):
 
 
 def term_for(column: pd.Series, is_case: np.ndarray) -> Term:
+    """Without controls, the cases stand in for them."""
     name, numbers, keys = str(column.name), as_measurement(column), as_keys(column)
-    if not (keys[~is_case] != "").any():
-        raise InputError(f"cannot adjust for {name!r}: no control has a value, so it only restates the diagnosis")
+    kind, in_reference = ("case", is_case) if is_case.all() else ("control", ~is_case)
     known = keys != ""
+    if not known[in_reference].any():
+        consequence = "" if is_case.all() else ", so it only restates the diagnosis"
+        raise InputError(f"cannot adjust for {name!r}: no {kind} has a value{consequence}")
     categories = pd.factorize(keys[known])[0] if numbers is None else quantile_codes(numbers[known], is_case[known])
     if (share := explained_share(is_case[known].astype(int), categories)) > _SAME_AS_DIAGNOSIS:
         raise InputError(
@@ -62,10 +65,10 @@ def term_for(column: pd.Series, is_case: np.ndarray) -> Term:
             f"(it explains {share:.0%} of who is a case)"
         )
     if numbers is not None:
-        return Term(name, [], [float(np.nanmean(numbers[~is_case]))])
-    levels, counts = np.unique(keys[known & ~is_case], return_counts=True)
+        return Term(name, [], [float(np.nanmean(numbers[in_reference]))])
+    levels, counts = np.unique(keys[known & in_reference], return_counts=True)
     if 2 * len(levels) > counts.sum():
-        raise InputError(f"cannot adjust for {name!r}: it has {len(levels):,} values among {counts.sum():,} controls")
+        raise InputError(f"cannot adjust for {name!r}: it has {len(levels):,} values among {counts.sum():,} {kind}s")
     return Term(name, levels.tolist(), (counts / counts.sum()).tolist())
 
 

@@ -29,6 +29,10 @@ class CaseControl(NamedTuple):
         return np.flatnonzero(~self.is_case)
 
     @property
+    def has_controls(self) -> bool:
+        return not self.is_case.all()
+
+    @property
     def patients(self) -> np.ndarray:
         """The groups; without any, each sample is its own."""
         return np.arange(self.size) if self.groups is None else self.groups

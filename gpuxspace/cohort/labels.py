@@ -12,6 +12,8 @@ from gpuxspace.cohort.numbers import UNKNOWN_WORDS
 from gpuxspace.device.devices import to_host
 from gpuxspace.errors import InputError, listing
 
+NO_CONTROLS = "to find subtypes among the cases alone, give --no-controls"
+
 _NO_LABEL = frozenset(map(fold, MISSING_WORDS))
 _YES_NO = ({"1", "0"}, {"1", "-1"}, {"true", "false"})
 
@@ -25,7 +27,13 @@ class Diagnosis(NamedTuple):
     left_out: dict[str, int]  # how many, for each reason
 
 
-def diagnose(labels: Any, n_samples: int, case: Any = None, control: Any = None) -> Diagnosis:
+def all_cases(n_samples: int) -> Diagnosis:
+    return Diagnosis(np.arange(n_samples), np.ones(n_samples, bool), np.zeros(n_samples, int), [], [], {})
+
+
+def diagnose(
+    labels: Any, n_samples: int, case: Any = None, control: Any = None, *, no_controls: bool = False
+) -> Diagnosis:
     """Compare labels without regard to case or spaces, and numbers by value. A missing label is never a control."""
     raw = np.asarray(to_host(labels), object)
     if raw.ndim == 2 and raw.shape[1] == 1:
@@ -50,14 +58,19 @@ def diagnose(labels: Any, n_samples: int, case: Any = None, control: Any = None)
     controls = named_controls or sorted(set(spelled).difference(cases, unknown, _pools(set(spelled), cases)))
     if both := set(cases).intersection(controls):
         raise InputError(f"{listing(spelled[key] for key in both)} cannot be both case and control")
-    if not cases or not controls:
-        raise InputError(f"there is one class only: no sample is a {'control' if cases else 'case'} (labels: {known})")
+    if not cases:
+        raise InputError(f"there is one class only: no sample is a case (labels: {known})")
+    if no_controls:
+        controls = []
+    elif not controls:
+        raise InputError(f"there is one class only: no sample is a control (labels: {known}); {NO_CONTROLS}")
 
     position = pd.Index([*cases, *controls]).get_indexer(keys)
     rows = np.flatnonzero(position >= 0)
     is_case = position[rows] < len(cases)
     unlabelled = int((np.isin(keys, ["", *unknown]) & (position < 0)).sum())
-    left_out = {"no label": unlabelled, "neither case nor control": n_samples - len(rows) - unlabelled}
+    neither = "not a case" if no_controls else "neither case nor control"
+    left_out = {"no label": unlabelled, neither: n_samples - len(rows) - unlabelled}
     names = ([spelled[key] for key in cases], [spelled[key] for key in controls])
     return Diagnosis(rows, is_case, position[rows][is_case], *names, {why: n for why, n in left_out.items() if n})
 

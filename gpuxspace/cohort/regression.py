@@ -1,4 +1,4 @@
-"""What covariates do to each feature, fitted on the controls.
+"""What covariates do to each feature, fitted on the controls; without any, on the cases.
 
 That fit's sampling error would be subtracted from every case of a site alike. Over thousands of features, it makes
 clusters of the very sites that were to be removed. So where the cases' own fit agrees with the controls' to within
@@ -41,8 +41,12 @@ def covariate_effects(device: Device, rows: Rows, design: np.ndarray, is_case: n
     """(terms, features) float32. A patient's samples count as one when fits are compared."""
     spread = design.std(axis=0, dtype=np.float64)
     spread[spread == 0] = 1
-    controls, cases = (_sums(device, rows.subset(own), design[own] / spread) for own in (~is_case, is_case))
-    effects = device.serially(_compromise, controls, cases, len(design), patients)
+    cases = _sums(device, rows.subset(is_case), design[is_case] / spread)
+    if is_case.all():
+        effects = device.serially(lambda: cases.effects)
+    else:
+        controls = _sums(device, rows.subset(~is_case), design[~is_case] / spread)
+        effects = device.serially(_compromise, controls, cases, len(design), patients)
     return (effects / spread[:, None]).astype(np.float32)
 
 

@@ -23,7 +23,9 @@ class Simulated(NamedTuple):
     tissue: np.ndarray
 
 
-def simulate(n_samples: int = 600, n_features: int = 3000, subtypes: int = 3, *, seed: int = 0) -> Cohort:
+def simulate(
+    n_samples: int = 600, n_features: int = 3000, subtypes: int = 3, *, seed: int = 0, no_controls: bool = False
+) -> Cohort:
     """A cohort of log2 expression values.
 
     Args:
@@ -31,6 +33,7 @@ def simulate(n_samples: int = 600, n_features: int = 3000, subtypes: int = 3, *,
         n_features: Genes.
         subtypes: 1 gives cases without subtypes.
         seed: One seed gives one cohort.
+        no_controls: Every sample is a case, and from one tissue, since nothing could tell a tissue from a subtype.
 
     Returns:
         The cohort. Its sheet has `status`, the true `subtype`, `tissue`, `age` and survival.
@@ -39,7 +42,8 @@ def simulate(n_samples: int = 600, n_features: int = 3000, subtypes: int = 3, *,
         >>> gx.simulate(100, 50)
         Cohort(100 samples × 50 features)
     """
-    values, subtype, tissue = simulate_arrays(n_samples, n_features, subtypes, seed)
+    design = (1, 1.0) if no_controls else (TISSUES, CASE_SHARE)
+    values, subtype, tissue = simulate_arrays(n_samples, n_features, subtypes, seed, *design)
     rng = np.random.default_rng([seed, 1])
     death, follow_up = rng.exponential(120 / 1.7 ** (subtype % 4)), rng.uniform(24, 120, n_samples)
     ids = _numbered("S", n_samples)
@@ -59,13 +63,15 @@ def _numbered(prefix: str, count: int) -> np.ndarray:
     return np.array([f"{prefix}{number:0{len(str(count))}}" for number in range(1, count + 1)], object)
 
 
-def simulate_arrays(n_samples: int, n_features: int, subtypes: int, seed: int, tissues: int = TISSUES) -> Simulated:
+def simulate_arrays(
+    n_samples: int, n_features: int, subtypes: int, seed: int, tissues: int = TISSUES, case_share: float = CASE_SHARE
+) -> Simulated:
     """Each subtype shifts its own markers. Tissues, which cases and controls share, shift many more genes."""
     if subtypes < 1 or n_features < 2 * subtypes or n_samples < 5 * subtypes:
         raise InputError("a simulation needs at least 1 subtype, and 5 samples and 2 features for each subtype")
     require_host_memory(4 * n_samples * n_features, f"simulating {n_samples:,} × {n_features:,} values")
     rng = np.random.default_rng(seed)
-    n_cases = int(CASE_SHARE * n_samples)
+    n_cases = int(case_share * n_samples)
     subtype = rng.permutation(np.r_[1 + np.arange(n_cases) % subtypes, np.zeros(n_samples - n_cases, int)])
     tissue = rng.integers(tissues, size=n_samples)
 

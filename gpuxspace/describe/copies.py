@@ -87,6 +87,8 @@ def joined_groups(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 def label_copies(moments: Moments, sizes: np.ndarray, tuning: CopyParameters) -> np.ndarray:
     """Features whose value, or whose mere presence, is the diagnosis. The classes are the controls and the cases."""
+    if not sizes.all():
+        return np.zeros(0, np.int64)
     varies = (Scaler.of(moments).deviation > 0) & (moments.count >= sizes[:, None] / 2).all(axis=0)
     by_value = varies & (moments.squares.sum(axis=0) <= (1 - tuning.label_share) * moments.pooled().squares[0])
     presence = moments.count / sizes[:, None]

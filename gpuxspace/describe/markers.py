@@ -24,7 +24,7 @@ class Contrasts(NamedTuple):
 
     features: np.ndarray
     is_measured: np.ndarray  # in enough samples to be a marker
-    against_controls: np.ndarray
+    against_controls: np.ndarray  # 0 without controls
     against_cases: np.ndarray  # NaN where there is one subtype
 
 
@@ -44,6 +44,8 @@ def contrasts(host: Device, moments: Moments, count: int) -> Contrasts:
         own = subtypes.of(some)
         against_controls, merit, is_measured = _effects(own, controls)
         against_cases = np.full(merit.shape, np.nan)
+        if not controls.count.any():
+            merit[:] = np.inf
         if k > 1:
             against_cases, other_merit, other_is_measured = _effects(own, cases.without(own))
             merit, is_measured = np.minimum(merit, other_merit), is_measured & other_is_measured
@@ -121,7 +123,10 @@ def marker_table(
         "n_controls": counts[0, feature],
         "n_other_cases": counts[1:, feature].sum(axis=0) - counts[subtype + 1, feature],
     }
-    return pd.DataFrame(columns)
+    if counts[0].any():
+        return pd.DataFrame(columns)
+    table = pd.DataFrame({name: column for name, column in columns.items() if not name.endswith("_controls")})
+    return table if len(best.features) > 1 else table.iloc[:0]  # One group has nothing to differ from.
 
 
 def _direction(effects: np.ndarray) -> np.ndarray:

@@ -19,13 +19,15 @@ _ROC_POINTS = 200
 class Discrimination(NamedTuple):
     auroc: float
     p_value: float  # one-sided Mann-Whitney, with a group counted once
-    source: str
+    source: str | None
     p_case: np.ndarray  # for each case
-    roc: pd.DataFrame
+    roc: pd.DataFrame | None
 
 
 def measure_discrimination(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Discrimination:
     samples = prepared.everyone
+    if not samples.has_controls:  # How well a model knows a foil says nothing of a disease.
+        return Discrimination(math.nan, math.nan, None, np.full(samples.size, np.nan), None)
     scored, scores, source = _held_out_scores(runner, prepared, fit, settings)
     known = ~np.isnan(scores)
     scored, scores = scored[known], scores[known]

@@ -31,7 +31,8 @@ def refit_resamples(runner: Runner, subsample: Subsample, settings: Settings) ->
         folds = _stratified_folds(samples, tuning.folds, rng)
         for fold in range(tuning.folds):
             kept = np.flatnonzero(folds != fold)
-            if settings.ks[-1] <= samples.is_case[kept].sum() < len(kept):
+            part = samples.subset(kept)
+            if len(part.cases) >= settings.ks[-1] and part.has_controls == samples.has_controls:
                 number = tuning.rounds + tuning.folds * turn + fold  # The first numbers have seeded the folds.
                 resamples.append((number, kept))
     if not resamples:

@@ -58,7 +58,7 @@ def judge(facts: Facts) -> Verdict:
     verdict = _against_subtypes(facts)
     if verdict is None:
         return _for_subtypes(facts)._replace(confounded=_confounded_subtypes(facts))
-    if not verdict.keeps_clusters and facts.n_controls < facts.tuning.verdict.few_controls:
+    if not verdict.keeps_clusters and 0 < facts.n_controls < facts.tuning.verdict.few_controls:
         few = f"{facts.n_controls} controls are few, so subtypes could be missed."
         return verdict._replace(reason=f"{verdict.reason} {few}")
     return verdict

@@ -59,6 +59,7 @@ class SubtypeModel(NamedTuple):
     training_range: TrainingRange
     classifier: Classifier
     abundance: np.ndarray | None  # (features,) after log-CPM, each one's mean share of the cases' counts
+    had_controls: bool  # Without any, the trees' output is no probability of disease.
 
 
 def freeze(
@@ -72,12 +73,13 @@ def freeze(
     reference = prepared.part.rows.subset(cases[::step]).values(device)
     spread, weighted, present = _spreads(device, reference, fit.encoder.scaler, importance)
     least_like_a_case = min(np.quantile(p_case, _RARE, method="lower"), np.quantile(fit.encoded.p_case, _RARE))
+    had_controls = prepared.everyone.has_controls
     training_range = TrainingRange(
         spread_low=float(spread.min()) / _MARGIN**2,
         spread_high=float(spread.max()) * _MARGIN,
         weighted_high=float(weighted.max()) * _MARGIN,
         present_low=float(present.min()) / _MARGIN,
-        p_case_low=min(0.5, float(least_like_a_case) - _PROBABILITY_MARGIN),
+        p_case_low=min(0.5, float(least_like_a_case) - _PROBABILITY_MARGIN) if had_controls else 0.0,
     )
     rows = cohort.samples.rows
     transform = rows.transformation.name
@@ -91,6 +93,7 @@ def freeze(
         training_range=training_range,
         classifier=classifier,
         abundance=_abundance(device, reference) if transform == "log-cpm" else None,
+        had_controls=had_controls,
     )
 
 
@@ -121,6 +124,8 @@ def assign(runner: Runner, model: SubtypeModel, cohort: Cohort, transform: Trans
     with runner.clock.stage("assign"):
         results = np.hstack(runner.map_rows(_assign_block, model, rows))
     labels, confidence, p_case, spread, weighted, present = results
+    if not model.had_controls:
+        p_case[:] = np.nan
 
     limits = model.training_range
     sparse = present < limits.present_low

@@ -63,7 +63,7 @@ def _keep_copies_together(
     found = f"{subject}, exact or near copies of other rows, as with {listing(cohort.sample_ids[pairs[0]])}."
     if conflicts := len(np.intersect1d(groups[pairs][is_case[pairs]], groups[pairs][~is_case[pairs]])):
         found += f" In {conflicts:,} sets of copies, some are cases and some controls."
-    if min(len(np.unique(groups[members])) for members in (is_case, ~is_case)) < _MIN_GROUPS:
+    if min(len(np.unique(groups[members])) for members in (is_case, ~is_case) if members.any()) < _MIN_GROUPS:
         return f"{found} Too few distinct samples are left to keep copies together, so do not trust this result."
     prepared.keep_together(groups)
     return f"{found} Copies count as one sample, and are kept together in every draw."

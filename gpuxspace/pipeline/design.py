@@ -12,7 +12,7 @@ from gpuxspace.choices import Transform
 from gpuxspace.cohort.adjustment import Adjustment, Term, as_keys, design_matrix, term_for
 from gpuxspace.cohort.alignment import in_cohort_order
 from gpuxspace.cohort.case_control import CaseControl
-from gpuxspace.cohort.labels import Diagnosis, diagnose
+from gpuxspace.cohort.labels import NO_CONTROLS, Diagnosis, all_cases, diagnose
 from gpuxspace.cohort.model import Cohort, find_name
 from gpuxspace.cohort.regression import covariate_effects
 from gpuxspace.cohort.rows import Rows
@@ -41,8 +41,7 @@ class LabelledCohort(NamedTuple):
 
 def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> LabelledCohort:
     """Nothing is read yet but a few rows, to recognise counts."""
-    if design.label is None:
-        raise InputError("say who is a case: give labels, or the name of their column with --label")
+    _require_labels(design)
     named: list[str] = []
 
     def column(given: Any, role: str) -> pd.Series:
@@ -54,8 +53,12 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> Labell
             named.append(str(series.name))  # It was taken from the frame that holds the features.
         return series
 
-    labels = column(design.label, "labels")
-    diagnosis = diagnose(labels, len(cohort.sample_ids), design.case, design.control)
+    labels, diagnosis = None, all_cases(len(cohort.sample_ids))
+    if design.label is not None:
+        labels = column(design.label, "labels")
+        diagnosis = diagnose(
+            labels, len(cohort.sample_ids), design.case, design.control, no_controls=design.no_controls
+        )
     kept, is_case = diagnosis.rows, diagnosis.is_case
     adjusted = [column(given, "adjust").iloc[kept] for given in _several(design.adjust)]
     covariates = [column(given, "covariate").iloc[kept] for given in _several(design.covariate)]
@@ -82,7 +85,7 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> Labell
         "features": rows.shape[1],
         "cases": int(is_case.sum()),
         "controls": int((~is_case).sum()),
-        "label": str(labels.name),
+        "label": None if labels is None else str(labels.name),
         "case": diagnosis.case_names,
         "control": diagnosis.control_names,
         "left_out": diagnosis.left_out,
@@ -100,6 +103,16 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> Labell
     )
 
 
+def _require_labels(design: Design) -> None:
+    if not isinstance(design.no_controls, bool | np.bool_):
+        raise InputError(f"no_controls must be True or False, not {design.no_controls!r}")
+    if design.no_controls and design.control is not None:
+        raise InputError("--control cannot be given with --no-controls")
+    if design.label is None and (design.case is not None or not design.no_controls):
+        otherwise = "" if design.no_controls else f"; or, {NO_CONTROLS}"
+        raise InputError(f"say who is a case: give labels, or the name of their column with --label{otherwise}")
+
+
 def announce_text_columns(cohort: Cohort, named: Sequence[str]) -> None:
     """One may be a measurement that the user expects to be a feature."""
     used = {find_name(name, cohort.text_columns) for name in named}
@@ -112,7 +125,8 @@ def announce(cohort: LabelledCohort) -> None:
     for note in about["notes"]:
         log.info("%s", note[0].upper() + note[1:])
     left_out = "".join(f"; {count:,} left out ({why})" for why, count in about["left_out"].items())
-    size = f"{about['cases']:,} cases and {about['controls']:,} controls × {about['features']:,} features"
+    controls = f" and {about['controls']:,} controls" if about["controls"] else ""
+    size = f"{about['cases']:,} cases{controls} × {about['features']:,} features"
     log.info("%s%s", size, left_out)
     if len(about["control"]) > 1:
         log.info("The controls are %s; --control narrows this", listing(about["control"]))

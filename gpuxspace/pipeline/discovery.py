@@ -10,6 +10,7 @@ import pandas as pd
 from gpuxspace.cluster.islands import are_outliers
 from gpuxspace.cluster.prototypes import Prototypes
 from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.cohort.labels import NO_CONTROLS
 from gpuxspace.describe.covariates import Covariate, compare_covariate
 from gpuxspace.engines.runner import Runner
 from gpuxspace.errors import InputError, listing
@@ -88,10 +89,9 @@ def find_subtypes(
 
     sample_ids = cohort.sample_ids[cohort.samples.cases]
     calls = {"sample_id": sample_ids, "subtype": 0, "confidence": 1.0, "p_case": discrimination.p_case}
-    tables = {
-        "subtypes": pd.DataFrame(calls),
-        "roc": discrimination.roc,
-    }
+    tables = {"subtypes": pd.DataFrame(calls)}
+    if discrimination.roc is not None:
+        tables["roc"] = discrimination.roc
     if cohort.outcomes is not None:
         outcomes = cohort.outcomes.table()
         tables["outcomes"] = outcomes if audited.copy_of is None else outcomes.assign(patient=audited.copy_of)
@@ -101,6 +101,7 @@ def find_subtypes(
         **levels[chosen].summary,
         "chosen_k": chosen,
         "k_tried": settings.ks,
+        "views": {view.name: view.weight for view in fit.encoder.views},
         "p_value": evidence.p_value,
         "p_value_from": None if not evidence.draws else "fitted tail" if evidence.from_tail else "count",
         "null_draws": evidence.draws,
@@ -122,10 +123,12 @@ def find_subtypes(
 
 def _require_enough(samples: CaseControl) -> None:
     cases, controls = len(samples.cases), len(samples.controls)
-    if cases < MIN_CASES or controls < MIN_CONTROLS:
+    if cases < MIN_CASES and not controls:
+        raise InputError(f"finding subtypes needs at least {MIN_CASES} cases, but the cohort has {cases:,}")
+    if cases < MIN_CASES or 0 < controls < MIN_CONTROLS:
         raise InputError(
             f"finding subtypes needs at least {MIN_CASES} cases and {MIN_CONTROLS} controls, "
-            f"but the cohort has {cases:,} and {controls:,}"
+            f"but the cohort has {cases:,} and {controls:,}" + (f"; {NO_CONTROLS}" if cases >= MIN_CASES else "")
         )
 
 
@@ -152,7 +155,9 @@ def _tested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Set
         resamples = refit_resamples(runner, subsample, settings)
         groupings = groupings_of(device.host, fit, resamples, settings)
         groupings = with_silhouettes(device.host, groupings, layout, subsample.cases, evidence, tuning)
-        return Tested(subsample, evidence, resamples, with_other_causes(device, groupings, subsample, layout, tuning))
+        if subsample.samples.has_controls:
+            groupings = with_other_causes(device, groupings, subsample, layout, tuning)
+    return Tested(subsample, evidence, resamples, groupings)
 
 
 def _untested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Tested:

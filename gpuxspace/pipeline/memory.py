@@ -10,8 +10,9 @@ from gpuxspace.inference.refits import SMALL_BYTES, samples_refitted
 from gpuxspace.linalg.space import GRAM_MAX_POINTS
 from gpuxspace.options import Settings
 from gpuxspace.pipeline.plotted import MAX_POINTS, PlottedCases
-from gpuxspace.recipes.default import VIEWS, components, min_leaf
+from gpuxspace.recipes.default import min_leaf
 from gpuxspace.recipes.preparation import samples_prepared, stays_sparse
+from gpuxspace.recipes.view_fitting import components, view_weights
 from gpuxspace.trees import forest, treeshap
 from gpuxspace.trees.uncommon import room_for_entries
 
@@ -29,14 +30,16 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     fitted = n if evaluating else samples_prepared(samples, settings)
     seen = p if paper else min(p, tuning.size.screened_features)
     cases = len(samples.cases) * fitted // n
-    trained = n if paper else fitted
+    trained = (n if paper else fitted) if samples.has_controls else 2 * fitted
+    foil = 0 if samples.has_controls else 4 * trained * seen
     growth = forest.Growth(trees, min_leaf=1 if paper else min_leaf(fitted, tuning.forest))
     nodes = trees * (1 + (trained // 10 if paper else min(trained // 20, tuning.forest.max_leaves)))
 
     is_there = fitted == n and samples.rows.is_in_place(device)
     matrix = 0 if is_there or stays_sparse(samples, settings) else 4 * fitted * p
     streamed = 0 if fitted == n else 12 * p * samples.rows.blocks(device.values_streamed)[0].stop
-    bins = trained * p * ENGINES[settings.engine].training_bytes + (1024 + 4 * room_for_entries(trained)) * p
+    binned = p if samples.has_controls else seen  # The AUROC's forest sees every feature.
+    bins = binned * (trained * ENGINES[settings.engine].training_bytes + 1024 + 4 * room_for_entries(trained))
     explanations = 4 * cases * min(seen, nodes // 3 + 1)
     explaining = explanations + treeshap.scratch_needed(device, cases, p, trees, nodes)
     gram = 4 * min(cases, max(GRAM_MAX_POINTS, p)) ** 2
@@ -44,7 +47,7 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     refitted = samples_refitted((n, seen), tuning.size)
     refits_at_once = device.tasks_at_once if 4 * refitted * seen <= SMALL_BYTES else 1
     stages = {
-        "training": bins + 50 * nodes + forest.scratch_needed(device, trained, growth) + streamed,
+        "training": foil + bins + 50 * nodes + forest.scratch_needed(device, trained, growth) + streamed,
         "treeshap": explaining + streamed,
         "views": 2 * explanations + gram if paper else explanations + 16 * fitted * seen + max(axes, 2000 * seen),
         "embeddings": 7 * cases * p + gram + 4 * min(cases, isomap.MAX_EXACT) ** 2 if evaluating else 0,
@@ -60,7 +63,7 @@ def _mixture_bytes(device: Device, samples: CaseControl, settings: Settings) -> 
     """On the host. Each k keeps a covariance for each cluster, and a fit holds two more sets while it runs."""
     if settings.recipe == "paper":
         return 0
-    dimensions = len(VIEWS) * components(settings)
+    dimensions = len(view_weights(len(samples.controls), settings.parameters.views)) * components(settings)
     n_cases, largest_k = len(samples.cases), max(settings.ks)
     covariances = 8 * dimensions**2 * (sum(settings.ks) + 2 * largest_k)
     point_values = dimensions * min(n_cases, settings.parameters.size.max_clustered_cases)

@@ -29,6 +29,10 @@ class Background(NamedTuple):
     def of(cls, device: Device, samples: CaseControl, moments: Moments, parameters: Parameters) -> "Background":
         tuning = parameters.background
         scaler = Scaler.of(moments)
+        units = _capped(scaler.deviation, parameters.views)
+        if not samples.has_controls:  # There is nothing to damp, and nothing for a feature to differ from.
+            none = Axes(np.zeros(1), np.zeros((len(units), 1), np.float32))
+            return cls(scaler, units, np.zeros(len(units)), none, none)
         controls = scaler.apply(device, samples.values, samples.controls, parameters.views.max_score)
         n, width = controls.shape
         most = min(tuning.max_damped_axes, n // 2, width // 2)
@@ -41,7 +45,6 @@ class Background(NamedTuple):
             supported = min(usual, n // tuning.controls_per_axis)
             return 1 + min(most, max(supported, needed))
 
-        units = _capped(scaler.deviation, parameters.views)
         in_units = WeightedRows(device, controls, Weighting.of(device, units), axes_kept(tuning.damped_axes))
         (plain,) = principal_axes(in_units)
         standardised = standardised.leading(axes_kept(tuning.damped_standardised_axes))

@@ -18,6 +18,7 @@ from gpuxspace.options import Settings
 from gpuxspace.recipes.background import Background
 from gpuxspace.recipes.encoder import Encoded, Encoder
 from gpuxspace.recipes.fitted import FittedRecipe, Partition
+from gpuxspace.recipes.foil import with_foil
 from gpuxspace.recipes.preparation import Prepared, is_exact
 from gpuxspace.recipes.views import View, transform_views
 from gpuxspace.trees.explanations import Explanations
@@ -37,8 +38,10 @@ def fit_paper(
     samples, part = prepared.everyone, prepared.part
     exact = is_exact(samples, tuning.size)
 
-    growth = Growth(settings.n_trees, settings.seed, groups=samples.groups, edges=prepared.edges)
-    model = runner.train(part.rows if exact else samples.rows, samples.is_case, growth, tuning.boosting)
+    learnt = with_foil(device, part, settings.seed) if exact or not samples.has_controls else samples
+    growth = Growth(settings.n_trees, settings.seed, groups=learnt.groups, edges=prepared.edges)
+    model = runner.train(learnt.rows, learnt.is_case, growth, tuning.boosting)
+    del learnt
     _announce_treeshap(runner, int(model.ensemble.starts[-1]), len(samples.cases))
     explanations = runner.explain(model.ensemble, part.values, part.cases)
     space = explanation_space(device, explanations)

@@ -15,7 +15,8 @@ def screened_features(moments: Moments, count: int) -> np.ndarray:
     difference = np.abs(moments.mean[1] - moments.mean[0]) / scale
     variance_ratio = of_cases / (of_controls + _VARIANCE_FLOOR * scale**2)
     measured = moments.count[1] / max(moments.count[1].max(), 1)  # A few values are extreme by chance.
-    best_rank = np.min([_ranks(merit * measured) for merit in (of_cases, difference, variance_ratio)], axis=0)
+    merits = (of_cases, difference, variance_ratio) if moments.count[0].any() else (of_cases,)
+    best_rank = np.min([_ranks(merit * measured) for merit in merits], axis=0)
     return np.sort(np.argsort(best_rank, kind="stable")[:count])
 
 

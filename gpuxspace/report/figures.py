@@ -192,7 +192,8 @@ def _bars(
 
 def markers(table: pd.DataFrame) -> Figure:
     columns = 2 if table["subtype"].nunique() == 4 else 3
-    return _bars(table, "feature", "effect_vs_controls", "d against controls", 10, columns, 1.35)
+    against = "controls" if "effect_vs_controls" in table else "other_cases"
+    return _bars(table, "feature", f"effect_vs_{against}", f"d against {against.replace('_', ' ')}", 10, columns, 1.35)
 
 
 def gene_sets(table: pd.DataFrame) -> Figure:
@@ -217,6 +218,7 @@ DRAWINGS: dict[str, Callable[[pd.DataFrame], Figure]] = {
 
 
 def draw_all(tables: dict[str, pd.DataFrame]) -> dict[str, Picture]:
-    """A model without a split leaves the heatmap without a feature."""
-    drawable = (name for name in DRAWINGS if name in tables and (name != "heatmap" or tables[name].shape[1] > 2))
+    """One group of cases alone has no markers, and a model without a split leaves the heatmap without a feature."""
+    filled = (name for name in DRAWINGS if name in tables and len(tables[name]))
+    drawable = (name for name in filled if name != "heatmap" or tables[name].shape[1] > 2)
     return {name: render(DRAWINGS[name], tables[name]) for name in drawable}

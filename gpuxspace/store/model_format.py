@@ -91,6 +91,7 @@ def stored_model(model: SubtypeModel) -> tuple[Document, dict[str, np.ndarray]]:
     document = {
         "feature_names": model.feature_names.tolist(),
         "transform": model.transform,
+        "had_controls": model.had_controls,
         "terms": [_stored(term, _TERM) for term in model.terms],
         "intercept": float(encoder.ensemble.intercept),
         "log_odds": encoder.log_odds,
@@ -123,6 +124,7 @@ def restored_model(document: Document, arrays: Arrays) -> SubtypeModel:
         training_range=TrainingRange(**_fields(document["envelope"], _TRAINING_RANGE)),
         classifier=restored_classifier(document["classifier"], arrays),
         abundance=arrays.get("abundance"),
+        had_controls=document["had_controls"],
     )
     _require_consistent(model)
     return model
@@ -135,7 +137,8 @@ def _implied_by_format_1(document: Document, arrays: Arrays) -> Document:
     if is_default:
         inputs |= {"damped features": "features", "weighted features": "features"}
     common = {"components": arrays["shap_axes"].shape[1], "unit_length": is_default, "weight": 1.0}
-    return {"max_score": 5.0, "views": [{"name": name, "reads": reads, **common} for name, reads in inputs.items()]}
+    views = [{"name": name, "reads": reads, **common} for name, reads in inputs.items()]
+    return {"max_score": 5.0, "had_controls": True, "views": views}
 
 
 def _restored_views(entries: list[Document], arrays: Arrays) -> list[View]:

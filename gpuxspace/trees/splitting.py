@@ -48,8 +48,6 @@ _CASE_WEIGHTS = _WEIGHTS + FEW
 FLOATS = _CASE_WEIGHTS + FEW
 
 _NO_SPLIT = float32(-1)
-_TOO_LIGHT = float32(0)  # the score of a cut that parts the samples, but leaves too few on one side
-_NO_GAIN = float32(1e-30)  # Added to every other score, it changes only a zero.
 # A choice is an int64 that is least for the best split. From the top: the negated score, the candidate and the cut.
 _CANDIDATE_SHIFT, _SCORE_SHIFT = 9, 17
 
@@ -96,21 +94,27 @@ def best_split(team: Team, features: Features, samples: Array, node: Node, key: 
     if node.stop - node.start <= FEW:
         _list_weights(team, samples, node)
     _mark(features, samples, node, 1)
-    best, feature, tried = NOWHERE, -1, 0
-    while tried < rules.candidates or (feature < 0 and tried < rules.n_features):
+    best, feature, tried, any_varies = NOWHERE, -1, 0, False
+    while tried < rules.candidates or (not any_varies and tried < rules.n_features):
         count = _draw_batch(team, key, tried, rules)
-        choice = team_min(_try_batch(team, features, samples, node, rules, count))
-        if choice >> _SCORE_SHIFT < best >> _SCORE_SHIFT:
-            best, feature = choice, int64(team.ints[_FEATURES + (choice >> _CANDIDATE_SHIFT) % _BATCH])
+        # If no cut leaves enough on both sides, a second pass asks whether there is any cut at all.
+        for turn in range(2 if rules.min_leaf > 1 else 1):
+            min_leaf = 1 if turn else rules.min_leaf
+            own = Rules(rules.n_samples, rules.n_features, rules.half_bits, rules.candidates, min_leaf)
+            choice = team_min(_try_batch(team, features, samples, node, own, count))
+            if turn == 0 and choice >> _SCORE_SHIFT < best >> _SCORE_SHIFT:
+                best, feature = choice, int64(team.ints[_FEATURES + (choice >> _CANDIDATE_SHIFT) % _BATCH])
+            any_varies |= choice != NOWHERE
+            if any_varies:
+                break
         tried += count
     _mark(features, samples, node, 0)
-    is_too_light = best >> _SCORE_SHIFT == 0
-    return -1 if is_too_light else feature, best % (1 << _CANDIDATE_SHIFT)
+    return feature, best % (1 << _CANDIDATE_SHIFT)
 
 
 @routine
 def _mark(features: Features, samples: Array, node: Node, is_inside: int) -> None:
-    if features.uncommon.any_listed[0] and node.stop - node.start > FEW:
+    if features.uncommon.are_used[0] and node.stop - node.start > FEW:
         for position in spread(node.start, node.stop):
             row, weight, is_case = unpack(samples[uint64(position)])
             features.marks[uint64(row)] = is_inside * pack(0, weight, is_case)
@@ -189,7 +193,7 @@ def _fill_histogram(
     sync()
     for four in range(first, min(first + GROUP, count), 4):
         listed = 0
-        for candidate in range(four, min(four + 4, count) if features.uncommon.any_listed[0] else 0):
+        for candidate in range(four, min(four + 4, count) if features.uncommon.are_used[0] else 0):
             listed += 1 if _has_short_list(team, features, node, candidate) else 0
         if listed == 0:
             _tally_four(team, features.codes, samples, node, rules, four, count)
@@ -323,9 +327,7 @@ def _score(weight: Lanes, cases: Lanes, node: Node, rules: Rules) -> Lanes:
     right = float32(node.weight) - weight
     excess = fused(cases, node.weight, weight * float32(-node.cases))
     too_light = float32(rules.min_leaf - 1)
-    both = weight * right
-    score = where((weight > too_light) & (right > too_light), excess * excess / both + _NO_GAIN, _TOO_LIGHT)
-    return where(both > float32(0), score, _NO_SPLIT)
+    return where((weight > too_light) & (right > too_light), excess * excess / (weight * right), _NO_SPLIT)
 
 
 @routine

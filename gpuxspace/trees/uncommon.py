@@ -15,14 +15,15 @@ NOT_LISTED = (1 << 31) - 1
 
 _SAMPLES_PER_ENTRY = 8  # A feature that needs more entries than this allows is not listed.
 _MIN_SAMPLES, _MAX_SAMPLES = 512, 1 << 23  # Fewer gain nothing, and more do not fit in an entry.
-_VOTERS = 15
+_LEAST_SHARE = 0.5  # of the features
+_VOTERS, _LEAST_LEAD = 15, 5
 
 
 class Uncommon(NamedTuple):
     entries: Array  # (features, room) int32: row << 8 | code
     lengths: Array  # (features,) int32, or NOT_LISTED
     common: Array  # (features,) uint8: every other sample's code
-    any_listed: Array  # (1,) int32
+    are_used: Array  # (1,) int32: whether enough features are listed to pay for marking each node's samples
 
 
 def room_for_entries(n_samples: int) -> int:
@@ -39,6 +40,7 @@ def list_uncommon(device: Device, codes: Array) -> Uncommon:
     )
     if lists.entries.size:
         device.run(_list, -(-n_features // WARP), codes, lists)
+        lists.are_used[0] = (lists.lengths != NOT_LISTED).mean() > _LEAST_SHARE
     return lists
 
 
@@ -47,12 +49,15 @@ def _list(team: Team, codes: Array, lists: Uncommon) -> None:
     first, end = stretch(len(codes), team.number, team.total)
     for feature in spread(first, end):
         column, entries = codes[feature], lists.entries[feature]
-        common, length = _majority(column), 0
+        common, lead = _vote(column)
+        if lead < _LEAST_LEAD:
+            continue
+        length = 0
         for row in range(len(column)):
             length += 1 if column[uint64(row)] != common else 0
         if length >= len(entries):
             continue
-        lists.lengths[feature], lists.common[feature], lists.any_listed[0] = length, common, 1
+        lists.lengths[feature], lists.common[feature] = length, common
         length = 0
         for row in range(len(column)):
             entries[uint64(length)] = row << 8 | int64(column[uint64(row)])
@@ -60,11 +65,11 @@ def _list(team: Team, codes: Array, lists: Uncommon) -> None:
 
 
 @routine
-def _majority(column: Array) -> int:
+def _vote(column: Array) -> tuple[int, int]:
     """Boyer and Moore's vote among a few samples. A wrong winner only leaves the feature unlisted."""
     leader = lead = 0
     for voter in range(_VOTERS):
         code = int64(column[voter * len(column) // _VOTERS])
         leader = leader if lead else code
         lead += 1 if code == leader else -1
-    return leader
+    return leader, lead

@@ -60,6 +60,15 @@ def test_a_sparse_screened_run_agrees_with_the_cpu(cupy, tune):
     assert found.markers()["feature"][:5].tolist() == expected.markers()["feature"][:5].tolist()
 
 
+def test_a_run_without_controls_agrees_with_the_cpu(cupy, tune):
+    tune(stability={"rounds": 1})
+    values, is_case, _ = planted(120, 24, effect=3.0, missing=0.02)
+    options = {"no_controls": True, "k": 3, "null_draws": 1, "trees": 10, "adjust": np.arange(is_case.sum()) % 2}
+    found, expected = (gx.discover(values[is_case], device=name, **options) for name in ("cuda", "cpu"))
+    assert_same_forest(found, expected)
+    assert found.labels.tolist() == expected.labels.tolist()
+
+
 def test_a_batch_shares_the_card(cupy, tmp_path, monkeypatch):
     monkeypatch.setattr(tsne, "_PHASES", ((2, 1.0),))
     for seed in range(2):
