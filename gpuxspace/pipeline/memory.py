@@ -46,10 +46,13 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     axes = components(settings) * (170 * min(seen, fitted + cases) + 40 * p)
     refitted = samples_refitted((n, seen), tuning.size)
     refits_at_once = device.tasks_at_once if 4 * refitted * seen <= SMALL_BYTES else 1
+    copies = 4 if len(samples.controls) >= tuning.views.enough_controls else 7  # of the features, in the views
     stages = {
         "training": foil + bins + 50 * nodes + forest.scratch_needed(device, trained, growth) + streamed,
         "treeshap": explaining + streamed,
-        "views": 2 * explanations + gram if paper else explanations + 16 * fitted * seen + max(axes, 2000 * seen),
+        "views": 2 * explanations + gram
+        if paper
+        else explanations + copies * 4 * fitted * seen + max(axes, 2000 * seen),
         "embeddings": 7 * cases * p + gram + 4 * min(cases, isomap.MAX_EXACT) ** 2 if evaluating else 0,
         "refits": explaining + refits_at_once * 30 * refitted * seen if settings.is_tested else 0,
         "figures": explanations + 4 * min(cases, MAX_POINTS) * p if not is_there else 0,

@@ -14,6 +14,7 @@ from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.moments import Scaler, class_moments
 from gpuxspace.device.devices import Device, all_to_host
 from gpuxspace.device.team import Array
+from gpuxspace.linalg.products import product
 from gpuxspace.linalg.space import squared_norms
 from gpuxspace.linalg.weighted import Axes, WeightedRows, Weighting, principal_axes
 from gpuxspace.options import Settings
@@ -67,12 +68,20 @@ def fit_views(
         weightings["weighted features"] = background.disease_weighting(device, cases, controls, tuning.background)
         both = both_classes(device, inputs["bounded features"], controls, _joint_count(background, count, tuning))
     matrices = {name: WeightedRows(device, inputs[_READS[name]], own, count) for name, own in weightings.items()}
+    matrices |= {name: _drawn_in(matrices[name]) for name in _OF_CASES_ALONE if name in matrices}
     axes = _axes(matrices, both)
 
     origin = np.zeros(count, np.float32)
     views = [View(name, _READS[name], axes[name], origin, True, weight) for name, weight in weights.items()]
     scores = view_scores(device, views, inputs)
     return [view._replace(origin=scores[view.name].mean(axis=0)) for view in views], scores
+
+
+def _drawn_in(matrix: WeightedRows) -> WeightedRows:
+    """No row is longer than the median one, or each wild sample would take an axis for itself."""
+    xp = matrix.device.xp
+    lengths = xp.sqrt(product(matrix.device, matrix.rows**2, matrix.weighting.before**2)) + 1e-30
+    return matrix._replace(rows=matrix.rows * xp.minimum(1, xp.median(lengths) / lengths))
 
 
 def _joint_count(background: Background, count: int, tuning: Parameters) -> int:
