@@ -5,7 +5,7 @@ are taken from one fit, which has neither a consensus nor islands. ConsensusClus
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,8 +94,8 @@ def clusterings(task: Task) -> dict[str, np.ndarray]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def compare(clusterings: Callable[[Task], dict[str, np.ndarray]], description: str | None) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument(
         "--cohorts", nargs="*", type=Path, default=[], help="folders with matrix.tsv.gz, and samples.csv with a subtype"
@@ -110,17 +110,12 @@ def main() -> None:
     options.output.mkdir(parents=True, exist_ok=True)
     table.to_csv(options.output / "recovery.tsv", sep="\t", index=False, float_format="%.3f")
     real = table[table["family"] == "real"]
-    groups = {
-        "simulated": table[table["family"] == "simulated"],
-        "real": real,
-        "real and plain": real[real["Ward"] > 0.5],
-    }
-    print(
-        pd.DataFrame({f"{name} ({len(group)})": group.iloc[:, 3:].mean() for name, group in groups.items()})
-        .round(3)
-        .to_string()
-    )
+    groups = {"simulated": table[table["family"] == "simulated"], "real": real}
+    if "Ward" in real:
+        groups["real and plain"] = real[real["Ward"] > 0.5]
+    means = {f"{name} ({len(group)})": group.iloc[:, 3:].mean() for name, group in groups.items()}
+    print(pd.DataFrame(means).round(3).to_string())
 
 
 if __name__ == "__main__":
-    main()
+    compare(clusterings, __doc__)
