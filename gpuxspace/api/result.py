@@ -269,12 +269,12 @@ class Discovery:
             >>> (found.save("run") / "report.html").exists()
             True
         """
-        from gpuxspace.report.figures import draw_all
-        from gpuxspace.report.page import render
-
         self._require_cases()
         start, inputs = time.perf_counter(), self._cases.files if self._cases else ()
         with Clock(Device(1)).stage("report"), new_folder(folder, overwrite, RUN, inputs) as fresh:
+            from gpuxspace.report.figures import draw_all
+            from gpuxspace.report.page import render
+
             tables = self._tables() | self._tables_across_k()
             pictures = draw_all(tables)
             (fresh / "figures").mkdir()
