@@ -53,8 +53,18 @@ def cohort(kind: str, k: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.nda
     return values, is_case, groups
 
 
-def trial(kind: str, k: int, seed: int, no_controls: bool) -> dict[str, object]:
+def as_assays(values: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+    """Three, of unequal width. A third of the samples lack the second, and a tenth the third."""
+    rng = np.random.default_rng(seed)
+    parts = np.split(values[:, rng.permutation(_FEATURES)].astype(np.float32), [300, 440], axis=1)
+    for part, lacking in zip(parts, (0, 1 / 3, 0.1), strict=True):
+        part[rng.random(len(part)) < lacking] = np.nan
+    return dict(zip("abc", parts, strict=True))
+
+
+def trial(kind: str, k: int, seed: int, no_controls: bool, assays: bool) -> dict[str, object]:
     values, is_case, groups = cohort(kind, k, seed)
+    values = as_assays(values, seed) if assays else values
     found = gx.discover(values, is_case, no_controls=no_controls, group=groups, device="cpu", threads=1)
     told = {name: found.summary[name] for name in ("k", "p_value", "p_value_from", "null_draws", "verdict")}
     return {"kind": kind, "true_k": k, "seed": seed, **told}
@@ -67,11 +77,15 @@ def main() -> None:
     parser.add_argument("--nulls", type=int, default=20, help="cohorts of each kind without subtypes")
     parser.add_argument("--repeats", type=int, default=1, help="cohorts of each kind with 2, 3 and 5 subtypes")
     parser.add_argument("--no-controls", action="store_true", help="give only the cases")
+    parser.add_argument("--assays", action="store_true", help="deal the features out to three assays")
     options = parser.parse_args()
     seeds = {1: options.nulls, 2: options.repeats, 3: options.repeats, 5: options.repeats}
     kinds = [kind for kind in options.kinds if not (options.no_controls and kind in _MIXED)]
     trials = [
-        (kind, k, seed, options.no_controls) for kind in kinds for k, count in seeds.items() for seed in range(count)
+        (kind, k, seed, options.no_controls, options.assays)
+        for kind in kinds
+        for k, count in seeds.items()
+        for seed in range(count)
     ]
     with multiprocessing.get_context("spawn").Pool() as pool:
         table = pd.DataFrame(pool.starmap(trial, trials, chunksize=1))

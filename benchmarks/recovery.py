@@ -73,7 +73,7 @@ def clusterings(task: Task) -> dict[str, np.ndarray]:
     found = gx.discover(task.values, is_case, null_draws=0, **options)
     cases = imputed(CPU, task.values[is_case].astype(np.float32))
     points = found._results.coordinates.astype(np.float64)
-    views = columns_of(found._results.model.encoder.views)
+    views = columns_of(found._results.model.assays[0].encoder.views)
     tuning = DEFAULTS.clustering
 
     def clustered(points: np.ndarray, *, smooth: bool = True, mixture: bool = True) -> np.ndarray:

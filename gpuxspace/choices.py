@@ -1,5 +1,6 @@
 """The words that an option can take."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 DeviceName = Literal["auto", "cpu", "cuda"]
@@ -9,3 +10,6 @@ ModelName = Literal["forest", "xgboost"]
 RecipeName = Literal["default", "paper"]
 SamplesIn = Literal["rows", "columns"]
 Transform = Literal["auto", "none", "log2", "log-cpm"]
+Transforms = str | Mapping[str, str]  # one for all assays, or by assay; as text, "rna=log-cpm,protein=none"
+
+SIMULATED_ASSAYS = ("rna", "protein", "methylation", "mirna")

@@ -22,6 +22,10 @@ def listing(items: Iterable[object], limit: int = 12) -> str:
     return ", ".join(quoted[:limit]) + more
 
 
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def require_choice(name: str, value: object, choices: Any) -> None:
     """`choices` is a `Literal`."""
     allowed = get_args(choices)

@@ -4,16 +4,17 @@ Nothing heavy is imported here, so that `--help` is quick.
 """
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
 from gpuxspace import parameters as tuning
-from gpuxspace.choices import DeviceName, EngineName, Linkage, ModelName, RecipeName, SamplesIn, Transform
-from gpuxspace.errors import InputError, require_choice, whole_number
+from gpuxspace.choices import DeviceName, EngineName, Linkage, ModelName, RecipeName, SamplesIn, Transform, Transforms
+from gpuxspace.errors import InputError, listing, require_choice, whole_number
 
 DEFAULT_TREES = {"default": 300, "paper": 100}
+FOIL_TREES = 100  # the default recipe's without controls, where the explanations mostly repeat the features
 
 Group = TypeVar("Group")
 
@@ -75,12 +76,17 @@ class Design(Labels):
 class Method:
     """How the model is trained and explained."""
 
-    transform: Annotated[Transform, _choice(Transform, "auto turns raw counts into log-CPM.")] = "auto"
+    transform: Annotated[
+        Transforms,
+        _choice(Transform, "auto turns raw counts into log-CPM. By assay: rna=log2,protein=none.")._replace(
+            written=str | dict[str, str]
+        ),
+    ] = "auto"
     engine: Annotated[EngineName, _choice(EngineName, "library is cuML or scikit-learn, with xgboost's TreeSHAP.")] = (
         "native"
     )
     model: Annotated[ModelName, _choice(ModelName, "The diagnostic model.")] = "forest"
-    trees: Annotated[int | None, Help("N", "300 in the default recipe, 100 in the paper's.", int)] = None
+    trees: Annotated[int | None, Help("N", "300; 100 without controls, or in the paper's recipe.", int)] = None
     linkage: Annotated[Linkage, _choice(Linkage, "For the paper's recipe.")] = "ward"
     seed: Annotated[int, Help("N", "One seed gives one result, however the work is spread.", int)] = 0
 
@@ -108,6 +114,7 @@ class Settings(Method):
         for each in fields(self):
             if each.name in OPTIONS and OPTIONS[each.name].choices:
                 require_choice(each.name, getattr(self, each.name), OPTIONS[each.name].annotation)
+        _parse_transform(self.transform)
         if self.linkage != "ward" and self.recipe != "paper":
             raise InputError("a linkage applies only to the paper's recipe; add --recipe paper")
         checked = {
@@ -167,6 +174,28 @@ def _parse_k(k: Any) -> KChoice:
     return KChoice(tuple(each for each in ks if each > 1), is_fixed=False)
 
 
+def _parse_transform(transform: Transforms) -> dict[str | None, Any]:
+    """By assay, or under None for all."""
+    given: dict[str | None, Any] = {None: transform}
+    if isinstance(transform, Mapping):
+        given = {str(name): own for name, own in transform.items()}
+    elif isinstance(transform, str) and "=" in transform:
+        given = {name.strip(): own.strip() for name, _, own in (each.partition("=") for each in transform.split(","))}
+    for own in given.values():
+        require_choice("transform", own, Transform)
+    return given
+
+
+def transform_of_each(transform: Transforms, assays: Sequence[str]) -> list[Transform]:
+    given = _parse_transform(transform)
+    if unknown := [name for name in given if name is not None and name not in assays]:
+        known = (
+            f"the assays are {listing(assays)}" if any(assays) else "there is one matrix, so give the transform alone"
+        )
+        raise InputError(f"the transform names the assay {listing(unknown)}, but {known}")
+    return [given.get(name, given.get(None, "auto")) for name in assays]
+
+
 class Option(NamedTuple):
     name: str
     annotation: Any
@@ -207,6 +236,12 @@ def options_in(*parts: Any) -> list[Option]:
     for part in parts:
         names += [part] if isinstance(part, str) else [each.name for each in fields(part)]
     return [OPTIONS[name] for name in names if name in OPTIONS]
+
+
+def settings_of(given: Mapping[str, Any]) -> Settings:
+    settings = chosen(Settings, given)
+    has_foil = given.get("no_controls") and settings.recipe == "default"
+    return replace(settings, trees=FOIL_TREES) if has_foil and given.get("trees") is None else settings
 
 
 def chosen(group: type[Group], given: Mapping[str, Any]) -> Group:

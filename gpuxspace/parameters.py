@@ -31,6 +31,7 @@ class SizeParameters:
 class ForestParameters:
     min_leaf: int = 3  # bootstrap draws; in the default recipe, no leaf then explains one noisy sample
     max_leaves: int = 250  # Leaves grow to keep within this. TreeSHAP's time grows with them, and more find no more.
+    foil_leaf: int = 2  # times larger. A foil doubles the rows and is hard to learn, and small leaves find no more.
     min_held_out_trees: int = 3  # With fewer for a sample, the AUROC comes from a second forest.
     second_forest_trees: int = 100  # About 37 then score each sample.
     second_forest_leaves: int = 1000  # It is never explained, so its trees may be larger.
@@ -76,6 +77,23 @@ class BackgroundParameters:
     cliff: float = 1.25  # times the next axis's variance; noise declines more gently
     strong_axis: float = 4.0  # times the last damped axis's variance; its pattern is refitted on every sample
     half_weight_t: float = 3.0  # the case-control t at which a feature has half weight; noise seldom reaches it
+
+
+@dataclass(frozen=True)
+class FusionParameters:
+    """How several assays are weighed."""
+
+    noise_lead: float = 1.2  # times the leading variance of shuffled features; noise stays below it
+    full_lead: float = 1.6  # From here an assay counts fully, so that a strong batch effect wins it nothing.
+    disease_level: float = 0.001  # the chance that a feature of pure noise seems to be moved by the disease
+    gain: float = 20.0  # A wholly confirmed direction has so many times the variance of one that no other assay sees.
+    chance_margin: float = 1.5  # times the confirmation that unrelated assays give, since that varies too
+    least_shared_cases: int = 8  # Fewer confirm nothing.
+    full_weight_cases: int = 30  # An assay of fewer cases counts less: its few donors would make clusters.
+    nearest_donors: int = 3  # A case borrows an absent assay from one of so many.
+    decided: float = 0.9  # A case that lacks an assay counts towards stability only if the others call it so surely.
+    max_donors: int = 2000  # The search is quadratic.
+    smoothing_steps: int = 2  # within each assay, before those in all; one assay's noise then hides no other's clusters
 
 
 @dataclass(frozen=True)
@@ -195,6 +213,7 @@ class Parameters:
     boosting: BoostingParameters = BoostingParameters()
     views: ViewParameters = ViewParameters()
     background: BackgroundParameters = BackgroundParameters()
+    fusion: FusionParameters = FusionParameters()
     clustering: ClusteringParameters = ClusteringParameters()
     copies: CopyParameters = CopyParameters()
     null: NullParameters = NullParameters()

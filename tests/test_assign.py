@@ -106,8 +106,8 @@ def test_damage_and_newer_versions_are_named(loaded, tmp_path):
     with pytest.raises(gx.InputError, match=r"version 3.*upgrade"):
         gx.load(rewritten(loaded[1], tmp_path, newer))
     for change in (
-        lambda arrays: arrays["nodes.left"].put(0, 10**6),
-        lambda arrays: arrays.update(origin=np.array([print])),
+        lambda arrays: arrays["assay0.nodes.left"].put(0, 10**6),
+        lambda arrays: arrays.update({"assay0.origin": np.array([print])}),
     ):
         with pytest.raises(gx.InputError, match="damaged"):
             gx.load(rewritten(loaded[1], tmp_path, change))

@@ -224,7 +224,7 @@ def test_the_nulls_arrays_are_sent_once_for_all_its_looks(client, monkeypatch, t
     monkeypatch.setattr(null_test, "is_settled", lambda *_: False)
     found = gx.discover(*planted(80, 24)[:2], k=3, trees=10, client=client)
     assert found.summary["null_draws"] == 6
-    assert sum(getattr(value[-1], "copula", None) is not None for value in sent if isinstance(value, tuple)) == 1
+    assert sum(getattr(value[-1], "population", None) is not None for value in sent if isinstance(value, tuple)) == 1
 
 
 def test_jobs_wait_for_memory(client, tmp_path, monkeypatch):

@@ -94,7 +94,7 @@ def test_an_adjustment_is_least_squares_on_the_cases():
     values, _ = cases_alone(200, 30)
     age = np.random.default_rng(0).random(len(values))
     found = gx.discover(values + 5 * age[:, None], adjust=age, k=3, **UNTESTED)
-    np.testing.assert_allclose(found._results.model.effects[0], 5 + np.polyfit(age, values, 1)[0], atol=1e-4)
+    np.testing.assert_allclose(found._results.model.assays[0].effects[0], 5 + np.polyfit(age, values, 1)[0], atol=1e-4)
 
 
 def test_copies_are_kept_together_and_make_no_subtypes():

@@ -63,7 +63,7 @@ def test_the_parameters_are_saved_with_the_run_and_the_model(tmp_path, tune):
         == alone.summary["parameters"]
         == json.loads(json.dumps(asdict(parameters.DEFAULTS)))
     )
-    assert [view.components for view in alone._results.model.encoder.views] == [9, 9, 9, 9]
+    assert [view.components for view in alone._results.model.assays[0].encoder.views] == [9, 9, 9, 9]
     assert alone.assign(values).equals(found.assign(values))
 
 

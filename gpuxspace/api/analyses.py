@@ -11,8 +11,9 @@ from gpuxspace.cohort.model import Cohort
 from gpuxspace.engines.runner import Runner, open_runner
 from gpuxspace.errors import InputError
 from gpuxspace.io.reading import read
-from gpuxspace.options import Design, Labels, Method, Placement, Reading, Settings, chosen
-from gpuxspace.pipeline.design import label_cohort
+from gpuxspace.io.sources import paths_of
+from gpuxspace.options import Design, Labels, Method, Placement, Reading, Settings, chosen, settings_of
+from gpuxspace.pipeline.design import label_cohort, require_one_matrix
 from gpuxspace.pipeline.discovery import find_subtypes
 from gpuxspace.pipeline.evaluation import Evaluation, evaluate_spaces
 from gpuxspace.store.folders import check_folder, new_folder
@@ -40,7 +41,7 @@ def discover(cohort: Any, is_case: Any = None, **options: Any) -> Discovery:
         >>> found.verdict, found.k
         ('supported', 2)
     """
-    settings = chosen(Settings, options)
+    settings = settings_of(options)
     design = _design(options, "is_case", is_case)
     with open_runner(chosen(Placement, options), settings.engine, settings.model) as runner:
         cohort = _as_cohort(runner, cohort, chosen(Reading, options), design)
@@ -80,9 +81,10 @@ def evaluate(
     reading = chosen(Reading, options)
     design = _design(options, "classes", classes)
     if output is not None:
-        check_folder(output, overwrite, EVALUATION, [*getattr(cohort, "files", [cohort]), reading.samples])
+        check_folder(output, overwrite, EVALUATION, [*paths_of(cohort), reading.samples])
     with open_runner(chosen(Placement, options), settings.engine, settings.model) as runner:
         labelled = label_cohort(_as_cohort(runner, cohort, reading, design), design, settings.transform)
+        require_one_matrix(labelled.samples.rows, "evaluate")
         evaluation = evaluate_spaces(runner, labelled, settings)
     summary = plain({"cohort": labelled.description, **provenance(runner, settings)})
     summary["settings"]["k"] = len(labelled.diagnosis.case_names)

@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from gpuxspace.choices import Transform
-from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.choices import Transforms
+from gpuxspace.cohort.assays import of_assay
+from gpuxspace.cohort.case_control import AssaySamples, CaseControl
 from gpuxspace.cohort.model import Cohort
 from gpuxspace.cohort.rows import Rows
-from gpuxspace.device.devices import select
+from gpuxspace.device.devices import Device, select
 from gpuxspace.device.memory import size_text
 from gpuxspace.errors import listing
-from gpuxspace.options import Design, Settings
+from gpuxspace.options import Design, Settings, transform_of_each
 from gpuxspace.pipeline.design import label_cohort
 from gpuxspace.pipeline.memory import memory_needed
 
 
-def inspect_cohort(cohort: Cohort, design: Design, transform: Transform) -> list[tuple[str, str]]:
+def inspect_cohort(cohort: Cohort, design: Design, transform: Transforms) -> list[tuple[str, str]]:
     device = select("cpu")
     if design.label is None and not design.no_controls:
         cases = np.arange(len(cohort.sample_ids)) % 5 > 0  # For the memory, four fifths are taken to be cases.
@@ -32,10 +33,14 @@ def inspect_cohort(cohort: Cohort, design: Design, transform: Transform) -> list
             ("left out", "; ".join(f"{count:,} ({why})" for why, count in about["left_out"].items()) or "no sample"),
         ]
     rows = samples.rows
-    missing = sum(int(np.isnan(rows.subset(block).values(device)).sum()) for block in rows.blocks())
-    counts = (
-        ", since the values look like raw counts" if transform == "auto" and rows.transformation.name != "none" else ""
-    )
+    assays = samples.by_assay()
+    values = [
+        (what, of_assay(assay.name) + fact)
+        for assay, asked, used in zip(
+            assays, transform_of_each(transform, [each.name for each in assays]), rows.transformation.names, strict=True
+        )
+        for what, fact in _about_values(device, assay, asked, used)
+    ]
     stored = cohort.held_bytes
     needed = stored + memory_needed(device, samples, Settings())
     return [
@@ -43,8 +48,21 @@ def inspect_cohort(cohort: Cohort, design: Design, transform: Transform) -> list
         ("samples", listing(cohort.sample_ids, 3)),
         ("features", listing(cohort.feature_names, 3)),
         *(("read", note) for note in cohort.notes),
-        ("missing", f"{missing / (rows.shape[0] * rows.shape[1]):.1%} of the values"),
-        ("transform", rows.transformation.name + counts),
+        *values,
         *classes,
         ("memory", f"about {size_text(needed)} for a default run; {size_text(device.free_memory() + stored)} is free"),
+    ]
+
+
+def _about_values(device: Device, assay: AssaySamples, asked: str, used: str) -> list[tuple[str, str]]:
+    rows = assay.samples.rows
+    n, width = rows.shape
+    missing = sum(int(np.isnan(rows.subset(block).values(device)).sum()) for block in rows.blocks())
+    return [
+        *([("shape", f"{n:,} samples × {width:,} features")] if assay.name else []),
+        ("missing", f"{missing / max(n * width, 1):.1%} of the values"),
+        (
+            "transform",
+            used + (", since the values look like raw counts" if asked == "auto" and used == "log-cpm" else ""),
+        ),
     ]

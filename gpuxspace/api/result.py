@@ -22,7 +22,7 @@ from gpuxspace.io.reading import read_new_samples
 from gpuxspace.io.stores import storable
 from gpuxspace.options import Placement, Reading, chosen
 from gpuxspace.pipeline.assignment import assign
-from gpuxspace.pipeline.plotted import FIGURE_TABLES, PlottedCases, figure_tables, relabelled
+from gpuxspace.pipeline.plotted import FIGURE_TABLES, PlottedCases, explained, figure_tables, relabelled
 from gpuxspace.pipeline.results import RunResults
 from gpuxspace.store import archive
 from gpuxspace.store.folders import new_folder
@@ -166,6 +166,19 @@ class Discovery:
         """
         return self._table("markers")
 
+    def assays(self) -> pd.DataFrame:
+        """How much each of several assays carries each subtype.
+
+        Returns:
+            A row for each subtype and assay: the `cases` that have it, and its `share` of what sets the subtype apart.
+
+        Example:
+            >>> both = gx.simulate(100, 200, subtypes=2, assays=2)
+            >>> gx.discover(both, label="status", case="case", k=2, null_draws=0).assays()["assay"].tolist()
+            ['rna', 'protein', 'rna', 'protein']
+        """
+        return self._table("assays", "several assays, or has no subtypes")
+
     def gene_sets(self) -> pd.DataFrame:
         """Explanations summed by gene set, for a run that was given `gene_sets`.
 
@@ -187,7 +200,7 @@ class Discovery:
 
         Args:
             cohort: Anything that `read` takes. Features match by name; an array without names must have the training
-                columns, in order.
+                columns, in order. Of several assays, give whichever the samples have.
             samples: A sample sheet, which is needed only after `adjust`.
 
         Returns:
@@ -201,9 +214,8 @@ class Discovery:
         """
         model = self._results.model
         reading, placement = chosen(Reading, options), chosen(Placement, options)
-        cohort = read_new_samples(
-            cohort, samples, model.feature_names, reading.samples_in, reading.layer, placement.threads
-        )
+        features = {assay.name: assay.feature_names for assay in model.assays}
+        cohort = read_new_samples(cohort, samples, features, reading.samples_in, reading.layer, placement.threads)
         with open_runner(placement) as runner:
             return assign(runner, model, cohort, options.get("transform", "auto"))
 
@@ -238,11 +250,11 @@ class Discovery:
         if self._cases is not None:
             sheet = self._cases.sheet.drop(columns="sample_id", errors="ignore")
             calls = calls.join(sheet.set_axis(calls.index), rsuffix="_sheet")
-            explained = self._explanations()
-            assert explained.data is not None
-            shap = np.zeros(explained.data.shape, np.float32)
-            shap[:, explained.columns] = explained.values
-            matrices = {"X": explained.data.copy(), "layers": {"shap": shap}}
+            found = self._explanations()
+            assert found.data is not None
+            shap = np.zeros(found.data.shape, np.float32)
+            shap[:, found.columns] = found.values
+            matrices = {"X": found.data.copy(), "layers": {"shap": shap}}
         points = self._results.coordinates
         engine = self._runner().engine
         space = EmbeddingSpace(engine.device, engine.device.put(points))
@@ -323,10 +335,8 @@ class Discovery:
             raise InputError("a saved run does not hold its cohort's values, so they cannot be explained again")
         runner, model = self._runner(), self._results.model
         values = self._cases.rows.values(runner.device)
-        explained = runner.explain(model.encoder.ensemble, values)
-        return replace(
-            explained, values=to_host(explained.values), data=to_host(values), feature_names=model.feature_names
-        )
+        found = explained(runner, model, values)
+        return replace(found, values=to_host(found.values), data=to_host(values), feature_names=model.feature_names)
 
 
 def load(folder: str | Path) -> Discovery:

@@ -67,7 +67,7 @@ class Dispatcher:
                 need += self.held[group] * any(entry.group == group for entry in self.running.values())
             else:
                 group, jobs = self.unread[0]
-                need = _reading_need(jobs[0].inputs[0])
+                need = sum(map(_reading_need, jobs[0].matrices))
             in_use = sum(self.held.values()) + sum(entry.need for entry in self.running.values())
             if self.running and in_use + need > self.budget:
                 return

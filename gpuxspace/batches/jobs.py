@@ -9,20 +9,22 @@ from typing import Any, NamedTuple
 
 import gpuxspace
 from gpuxspace.batches.schema import JOB_OPTIONS, check_entry
+from gpuxspace.cohort.assays import UNNAMED
 from gpuxspace.errors import InputError
 from gpuxspace.io.paths import existing, is_workbook, source_file, worksheet_of
+from gpuxspace.io.sources import sources_of
 from gpuxspace.options import Hardware, Reading, Settings, chosen, options_in
 
 SUMMARY_NAME = "summary.tsv"
 READING = ("matrix", *(option.name for option in options_in(Reading)))  # what makes the Cohort
 
-_PATHS = ("matrix", "samples", "gene_sets")
+_PATHS = ("samples", "gene_sets")
 _WHOLE_FILE = 64 << 20
 
 
 class Job(NamedTuple):
     name: str
-    options: dict[str, Any]  # `matrix`, and every keyword of `discover` but the cluster's
+    options: dict[str, Any]  # `matrix`, as a path for each assay, and every keyword of `discover` but the cluster's
     settings: Settings
     folder: Path
     fingerprint: str  # It changes with the inputs, the settings or the release, but not with where the job runs.
@@ -32,11 +34,16 @@ class Job(NamedTuple):
         """Jobs that agree in this can share one Cohort. It ends with the label, if that guides the reading."""
         sheet = self.options["samples"]
         label_guides = not sheet or is_workbook(source_file(sheet))
-        return *(self.options[name] for name in READING), self.options["label"] if label_guides else None
+        others = (self.options[name] for name in READING[1:])
+        return tuple(self.options["matrix"].items()), *others, self.options["label"] if label_guides else None
+
+    @property
+    def matrices(self) -> list[Path]:
+        return list(map(source_file, self.options["matrix"].values()))
 
     @property
     def inputs(self) -> list[Path]:
-        return [source_file(self.options[name]) for name in _PATHS if self.options[name]]
+        return self.matrices + [source_file(self.options[name]) for name in _PATHS if self.options[name]]
 
 
 def read_jobs(source: str | Path, output: Path, defaults: dict[str, Any]) -> list[Job]:
@@ -71,8 +78,14 @@ def _job(entry: dict[str, Any], defaults: dict[str, Any], start: Path, output: P
     if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,99}", name) or name.casefold() == SUMMARY_NAME:
         raise InputError(f"the name {name!r} cannot be a folder's")
     options |= {key: str(start / Path(options[key]).expanduser()) for key in _PATHS if options[key]}
+    options["matrix"] = _assay_paths(options["matrix"], start)
     settings = chosen(Settings, options)
     return Job(name, options, settings, output / name, _fingerprint(options | {"k": settings.k}, digests))
+
+
+def _assay_paths(matrix: str | list[str] | dict[str, str], start: Path) -> dict[str, str]:
+    named = {UNNAMED: matrix} if isinstance(matrix, str) else {each.name: each.matrix for each in sources_of(matrix)}
+    return {name: str(start / Path(path).expanduser()) for name, path in named.items()}
 
 
 def _fingerprint(options: dict[str, Any], digests: dict[str, str]) -> str:
@@ -80,11 +93,14 @@ def _fingerprint(options: dict[str, Any], digests: dict[str, str]) -> str:
     described = dict(options)
     for option in options_in(Hardware):
         del described[option.name]
-    for name in _PATHS:
-        if path := described[name]:
-            if path not in digests:
-                digests[path] = _digest(source_file(path)) + worksheet_of(path)
-            described[name] = digests[path]
+
+    def digest(path: str) -> str:
+        if path not in digests:
+            digests[path] = _digest(source_file(path)) + worksheet_of(path)
+        return digests[path]
+
+    described |= {name: digest(options[name]) for name in _PATHS if options[name]}
+    described["matrix"] = [[name, digest(path)] for name, path in options["matrix"].items()]
     return hashlib.sha256(json.dumps([gpuxspace.__version__, described], sort_keys=True).encode()).hexdigest()
 
 

@@ -76,7 +76,9 @@ def read_cohort(job: Job, threads: int | None) -> Cohort | str:
     """The cohort, or why it cannot be read."""
     matrix, samples, samples_in, layer, label = job.reading
     try:
-        return replace(read(matrix, samples, samples_in=samples_in, layer=layer, label=label, threads=threads), memo={})
+        return replace(
+            read(dict(matrix), samples, samples_in=samples_in, layer=layer, label=label, threads=threads), memo={}
+        )
     except Exception as error:
         return describe_error(error)
 

@@ -8,14 +8,12 @@ from gpuxspace.options import Design, Hardware, Reading, Settings, options_in
 
 JOB_OPTIONS = options_in(Reading, Design, Settings, Hardware)
 
-_REQUIRED = ("name", "matrix")
-
 
 @cache
 def _schema() -> Any:
     from pydantic import ConfigDict, create_model
 
-    keys: dict[str, Any] = dict.fromkeys(_REQUIRED, (str, ...))
+    keys: dict[str, Any] = {"name": (str, ...), "matrix": (str | dict[str, str] | list[str], ...)}
     for option in JOB_OPTIONS:
         keys.setdefault(option.name, (option.help.written or option.help.typed, None))
     return create_model("Job", __config__=ConfigDict(extra="forbid", strict=True), **keys)

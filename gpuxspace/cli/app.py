@@ -9,7 +9,7 @@ import typer
 
 import gpuxspace as gx
 from gpuxspace.cli.console import printable, reporting
-from gpuxspace.cli.options import Folder, Matrix, Overwrite, with_options
+from gpuxspace.cli.options import Folder, Matrices, Matrix, Overwrite, with_options
 from gpuxspace.options import Design, Hardware, Labels, Method, Placement, Reading, Settings, chosen
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ def _print_discovery(found: "gx.Discovery", folder: Path) -> None:
     print(f"verdict: {found.verdict}\nk: {found.k}\nsizes: {', '.join(map(str, found.summary['sizes']))}")
     if found.summary["stable"] is not None:
         print(f"stable: {found.summary['stable']} of {found.k}")
+    if assays := found.summary["cohort"].get("assays"):
+        print(printable("assays: " + ", ".join(f"{name} {assay['weight']:.0%}" for name, assay in assays.items())))
     if missing := found.summary["cohort"]["missing_share"]:
         print(f"missing: {missing:.1%} of the values")
     for warning in found.summary["warnings"]:
@@ -82,24 +84,25 @@ def simulate(
     subtypes: Annotated[int, typer.Option(help="1 gives cases without subtypes.")] = 3,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     no_controls: Annotated[bool, typer.Option("--no-controls", help="Only cases, from one tissue.")] = False,
+    assays: Annotated[int, typer.Option(help="Up to 4. A fifth of the samples lack each further one.")] = 1,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a cohort like TCGA's, with known subtypes under stronger tissue differences."""
     with reporting():
         from gpuxspace.store.exports import write_text
         from gpuxspace.store.folders import check_folder, new_folder
-        from gpuxspace.store.outputs import SIMULATION
+        from gpuxspace.store.outputs import simulation
 
-        check_folder(output, overwrite, SIMULATION)
-        cohort = gx.simulate(n_samples, n_features, subtypes, seed=seed, no_controls=no_controls)
-        with new_folder(output, overwrite, SIMULATION) as fresh:
+        check_folder(output, overwrite, simulation(assays))
+        cohort = gx.simulate(n_samples, n_features, subtypes, seed=seed, no_controls=no_controls, assays=assays)
+        with new_folder(output, overwrite, simulation(assays)) as fresh:
             write_text(cohort, fresh)
-    print(*(output / name for name in SIMULATION.writes), sep="\n")
+    print(*(output / name for name in simulation(assays).writes), sep="\n")
 
 
 @app.command()
 @with_options(Reading, Labels, "no_controls", "transform")
-def check(matrix: Matrix, **options: Any) -> None:
+def check(matrix: Matrices, **options: Any) -> None:
     """Show how the files are understood, and the memory that a run will need."""
     with reporting():
         from gpuxspace.api.inspection import inspect_cohort
@@ -111,13 +114,14 @@ def check(matrix: Matrix, **options: Any) -> None:
 
 @app.command()
 @with_options(Reading, Design, Settings, Placement)
-def discover(matrix: Matrix, output: Folder, overwrite: Overwrite = False, **options: Any) -> None:
+def discover(matrix: Matrices, output: Folder, overwrite: Overwrite = False, **options: Any) -> None:
     """Find subtypes among the cases, test them, and write a report."""
     with reporting():
+        from gpuxspace.io.sources import paths_of
         from gpuxspace.store.folders import check_folder
         from gpuxspace.store.outputs import RUN
 
-        check_folder(output, overwrite, RUN, [matrix, options["samples"], options["gene_sets"]])
+        check_folder(output, overwrite, RUN, [*paths_of(matrix), options["samples"], options["gene_sets"]])
         found = gx.discover(matrix, **options)
         found.save(output, overwrite=overwrite)
     _print_discovery(found, output)
@@ -136,19 +140,20 @@ def evaluate(matrix: Matrix, output: Folder, overwrite: Overwrite = False, **opt
 @with_options(Reading, "transform", Placement)
 def assign(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that discover wrote, or its model.npz alone.")],
-    matrix: Matrix,
+    matrix: Matrices,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The table of calls to write.")],
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
     """Call subtypes for new patients with a saved model. Here, --transform auto is the training cohort's."""
     with reporting():
+        from gpuxspace.io.sources import paths_of
         from gpuxspace.store.archive import model_path, read_run
         from gpuxspace.store.folders import check_file, new_file
         from gpuxspace.store.outputs import CALLS_HEADER
         from gpuxspace.store.tables import write_table
 
-        check_file(output, overwrite, CALLS_HEADER, [model_path(run), matrix, options["samples"]])
+        check_file(output, overwrite, CALLS_HEADER, [model_path(run), *paths_of(matrix), options["samples"]])
         calls = gx.Discovery(read_run(run, cases=False)).assign(matrix, **options)
         with new_file(output, overwrite, CALLS_HEADER) as fresh:
             write_table(calls, fresh)

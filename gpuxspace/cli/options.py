@@ -14,6 +14,9 @@ Command = Callable[..., None]
 Matrix = Annotated[
     Path, typer.Argument(metavar="MATRIX", help="The matrix: a table, workbook, GCT, GEO, RDS, h5ad, Zarr, 10x or GDC.")
 ]
+Matrices = Annotated[
+    list[Path], typer.Argument(metavar="MATRIX...", help="The matrix; or several assays, each as PATH or NAME=PATH.")
+]
 Folder = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuxspace.cluster.gaps import by_gaps
 from gpuxspace.device.devices import Device, slices
 from gpuxspace.parameters import ClusteringParameters
 
@@ -24,7 +25,25 @@ class Mixture(NamedTuple):
         return _normalised(log_density)
 
     def classify(self, device: Device, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's cluster, and that cluster's probability."""
+        """Each point's cluster, and that cluster's probability, from whichever coordinates the point has."""
+        return by_gaps(lambda known, own: self.marginal(known)._classify(device, own), points)
+
+    def marginal(self, known: np.ndarray) -> "Mixture":
+        """The mixture in only the coordinates of this mask, with one covariance.
+
+        Clusters that only the other coordinates part then coincide, and chance differences of shape cannot decide.
+        """
+        if known.all():
+            return self
+        is_kept = np.isfinite(self.log_weights)
+        whitening, log_sizes = self.whitening[is_kept], self.log_weights.copy()
+        log_sizes[is_kept] -= np.linalg.slogdet(whitening).logabsdet
+        shares = _normalised(log_sizes[is_kept])
+        pooled = np.tensordot(shares, np.linalg.inv(whitening @ whitening.transpose(0, 2, 1)), 1)
+        common = np.linalg.inv(np.linalg.cholesky(pooled[np.ix_(known, known)])).T
+        return Mixture(self.means[:, known], np.broadcast_to(common, (len(log_sizes), *common.shape)), log_sizes)
+
+    def _classify(self, device: Device, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         blocks = device.host.map(lambda rows: self.responsibilities(points[rows]), slices(len(points), 4096))
         shares = np.concatenate(blocks, axis=1)
         return shares.argmax(axis=0), shares.max(axis=0)
@@ -35,7 +54,7 @@ class Mixture(NamedTuple):
 
 def _few_at_a_time(k: int, points: np.ndarray) -> list[slice]:
     """Slices of the clusters. Each cluster needs a copy of the points."""
-    return slices(k, max(1, VALUES_AT_ONCE // max(points.size, points.shape[1] ** 2)))
+    return slices(k, max(1, VALUES_AT_ONCE // max(points.size, points.shape[1] ** 2, 1)))
 
 
 def fit_mixture(points: np.ndarray, labels: np.ndarray, k: int, tuning: ClusteringParameters) -> Mixture:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuxspace.choices import Linkage
+from gpuxspace.cluster.gaps import by_gaps
 from gpuxspace.cluster.linkage import linkage
 from gpuxspace.device.devices import Device, slices, to_host
 from gpuxspace.device.team import Array
@@ -17,6 +18,11 @@ class Prototypes(NamedTuple):
 
     def classify(self, device: Device, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The label of each point's nearest prototype, and how clearly that label's centre is the nearest centre."""
+        return by_gaps(lambda known, own: Prototypes(self.points[:, known], self.labels)._classify(device, own), points)
+
+    def _classify(self, device: Device, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if points.shape[1] == 0:
+            return np.full(len(points), self.labels[0]), np.zeros(len(points))
         labels = self.labels[nearest_of(device, self.points, points)]
         return labels, self.confidence(points, labels)
 

@@ -45,7 +45,8 @@ class Term(NamedTuple):
             return np.where(np.isfinite(numbers), numbers - self.centre[0], 0)[:, None]
         keys = as_keys(column)
         if unseen := sorted(set(keys).difference(self.levels, [""])):
-            raise InputError(f"cannot adjust for {self.name!r}: no control has the value {listing(unseen)}")
+            source = "the controls or, without any, the cases"
+            raise InputError(f"cannot adjust for {self.name!r}: none of {source} has the value {listing(unseen)}")
         indicators = keys[:, None] == np.array(self.levels, object)
         return np.where((keys == "")[:, None], 0, indicators - np.array(self.centre))
 

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuxspace.cohort.moments import Moments
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device
 from gpuxspace.device.team import Array
+
+MIN_CASES, MIN_CONTROLS = 10, 5
 
 
 class CaseControl(NamedTuple):
@@ -50,6 +53,22 @@ class CaseControl(NamedTuple):
     def loaded(self, device: Device) -> "CaseControl":
         return self._replace(rows=self.rows.loaded(device))
 
+    def holding(self, values: Array) -> "CaseControl":
+        """The same samples, with these prepared values."""
+        return self._replace(rows=Rows.ready(values, assays=self.rows.assays))
+
+    def by_assay(self) -> list["AssaySamples"]:
+        """Among several assays, one with too few controls goes without them."""
+        if self.rows.assays is None:
+            return [AssaySamples(name, span, rows, self) for name, (rows, span) in self.rows.by_assay().items()]
+        parts = []
+        for name, (rows, span) in self.rows.by_assay().items():
+            if (~self.is_case[rows]).sum() < MIN_CONTROLS:
+                rows = rows[self.is_case[rows]]
+            own = self.subset(rows)
+            parts.append(AssaySamples(name, span, rows, own._replace(rows=own.rows.within(span).as_one_matrix())))
+        return parts
+
     def subsample(self, count: int, seed: int) -> np.ndarray:
         """Ascending positions of about this many samples, in whole groups. The rarer class may take up to half."""
         if self.size <= count:
@@ -65,3 +84,20 @@ class CaseControl(NamedTuple):
         if self.groups is None:
             return rng.permutation(self.size)
         return np.argsort(rng.permutation(self.groups.max() + 1)[self.groups], kind="stable")
+
+
+class AssaySamples(NamedTuple):
+    """The samples that have one assay, with only its features."""
+
+    name: str
+    span: slice  # its columns, among every assay's
+    positions: np.ndarray  # among all the samples
+    samples: CaseControl
+
+    def cases_among(self, everyone: CaseControl) -> np.ndarray:
+        return np.searchsorted(everyone.cases, self.positions[self.samples.is_case])
+
+    def own(self, moments: Moments) -> Moments:
+        """From moments of every assay's features, whose first class is the controls."""
+        is_kept = np.r_[self.samples.has_controls, np.ones(len(moments.count) - 1)][:, None]
+        return Moments(*(each[:, self.span] if is_kept.all() else each[:, self.span] * is_kept for each in moments))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 _BARCODE = re.compile(r"tcga-\w\w-\w{4}(-\d\d[a-z]?(-\w+)*)?")
 _ZERO_DECIMALS = re.compile(r"^(\d+)\.0+$")
 _FOLDER_AND_ENDING = re.compile(r"^.*[/\\]|\.[bs]am$")
-_PATIENT_LENGTH = len("tcga-xx-xxxx")
+_PATIENT_LENGTH, _SPECIMEN_LENGTH = len("tcga-xx-xxxx"), len("tcga-xx-xxxx-01")
 
 
 def _whole(name: str) -> str:
@@ -32,6 +32,12 @@ def stem(name: str) -> str:
     """What an id keeps under every spelling."""
     short = _file_stem(name)
     return short[:_PATIENT_LENGTH] if _BARCODE.fullmatch(short) else short
+
+
+def specimen(name: str) -> str:
+    """What TCGA's barcodes for two assays of one specimen share; empty for any other id."""
+    barcode = _dashed(name)
+    return barcode[:_SPECIMEN_LENGTH] if _BARCODE.fullmatch(barcode) else ""
 
 
 def is_patient_of(key: str, name: str) -> bool:

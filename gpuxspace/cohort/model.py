@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from gpuxspace.cohort.assays import Assays
 from gpuxspace.device.devices import to_host
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError, listing
@@ -32,6 +33,8 @@ class Cohort:
         feature_names: A name for each column.
         samples: The sample sheet, with a row for each sample in the same order.
         notes: How the files were understood.
+        assays: For several assays side by side, their `names`, the assay `of_feature`, and which samples each
+            `measured`. None for one matrix.
 
     Example:
         >>> cohort = gx.simulate(100, 50)
@@ -49,9 +52,23 @@ class Cohort:
     ids_are: IdKind = field(default="names", repr=False)
     index: np.ndarray | None = field(default=None, repr=False)  # a frame's, where the ids are a column
     text_columns: tuple[str, ...] = field(default=(), repr=False)  # of the matrix; they are not features
+    sheet_rows: np.ndarray | None = field(default=None, repr=False)  # each sample's, or -1
+    assays: Assays | None = field(default=None, repr=False)
 
     def __repr__(self) -> str:
-        return f"Cohort({len(self.sample_ids):,} samples × {len(self.feature_names):,} features)"
+        within = "" if self.assays is None else f", in {', '.join(self.assays.names)}"
+        return f"Cohort({len(self.sample_ids):,} samples × {len(self.feature_names):,} features{within})"
+
+    def assay(self, name: str) -> "Cohort":
+        """One of several assays, with the samples that have it."""
+        if self.assays is None or name not in self.assays.names:
+            known = "it is one matrix" if self.assays is None else f"it has {listing(self.assays.names)}"
+            raise InputError(f"the cohort has no assay {name!r}; {known}")
+        rows, span = self.assays.measured[:, self.assays.names.index(name)], self.assays.spans[name]
+        own = replace(self, notes=(), memo=None, sheet_rows=None, assays=None, feature_names=self.feature_names[span])
+        return replace(
+            own, values=self.values[rows, span], sample_ids=self.sample_ids[rows], samples=self.samples[rows]
+        )
 
     @property
     def held_bytes(self) -> int:

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from gpuxspace.choices import Transform
+from gpuxspace.choices import Transform, Transforms
 from gpuxspace.cohort.adjustment import Adjustment
+from gpuxspace.cohort.assays import UNNAMED, Assays
 from gpuxspace.cohort.features import ABSENT
 from gpuxspace.cohort.memo import Memo
 from gpuxspace.cohort.model import Cohort
 from gpuxspace.cohort.moments import Moments, class_moments, sparse_moments
 from gpuxspace.cohort.sparse import with_rows_mapped
 from gpuxspace.cohort.stored import StoredMatrix
-from gpuxspace.cohort.transforms import Transformation, look_like_counts
+from gpuxspace.cohort.transforms import Transformation, transform_for
 from gpuxspace.device.devices import Device, on_gpu, slices, to_host
 from gpuxspace.device.team import Array
-from gpuxspace.errors import require_choice
+from gpuxspace.options import transform_of_each
 
 _LEAST_WIDTH = 2048  # The work on a narrower row needs as much room.
 
@@ -31,7 +32,8 @@ class Rows:
 
     @classmethod
     def of(cls, cohort: Cohort) -> "Rows":
-        stored = StoredMatrix(cohort.values, cohort.sample_ids, cohort.feature_names, memo=Memo(cohort.memo))
+        names = cohort.sample_ids, cohort.feature_names
+        stored = StoredMatrix(cohort.values, *names, memo=Memo(cohort.memo), assays=cohort.assays)
         return cls(stored, np.arange(len(cohort.sample_ids)))
 
     @classmethod
@@ -39,9 +41,28 @@ class Rows:
         return cls(StoredMatrix(values), np.arange(values.shape[0]))
 
     @classmethod
-    def ready(cls, values: Array, memo: Memo = Memo()) -> "Rows":
+    def ready(cls, values: Array, memo: Memo = Memo(), assays: Assays | None = None) -> "Rows":
         """Of values that have been checked and prepared."""
-        return cls(StoredMatrix(values, is_finite=True, memo=memo), np.arange(len(values)))
+        return cls(StoredMatrix(values, is_finite=True, memo=memo, assays=assays), np.arange(len(values)))
+
+    @property
+    def assays(self) -> Assays | None:
+        if self.stored.assays is None:
+            return None
+        return (
+            self.stored.assays.of_samples(self.chosen).of_features(self.transformation.columns).of_features(self.picked)
+        )
+
+    def by_assay(self) -> dict[str, tuple[np.ndarray, slice]]:
+        """The rows that have each assay, and its columns."""
+        if (assays := self.assays) is None:
+            return {UNNAMED: (np.arange(len(self.chosen)), slice(0, self.shape[1]))}
+        rows = map(np.flatnonzero, assays.measured.T)
+        return dict(zip(assays.names, zip(rows, assays.spans.values(), strict=True), strict=True))
+
+    def within(self, span: slice) -> "Rows":
+        """Only these features."""
+        return self if span == slice(0, self.shape[1]) else self.features(np.arange(span.start, span.stop))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,9 +75,8 @@ class Rows:
 
     @property
     def memo(self) -> Memo:
-        return self.stored.memo.after(
-            self.chosen, self.transformation.columns, self.transformation.name, *self.adjustment, self.picked
-        )
+        transformation = self.transformation.columns, *self.transformation.names
+        return self.stored.memo.after(self.chosen, *transformation, *self.adjustment, self.picked)
 
     @property
     def are_as_stored(self) -> bool:
@@ -71,7 +91,7 @@ class Rows:
     @property
     def stay_sparse(self) -> bool:
         """Whether a stored zero is still zero once it is prepared."""
-        _, columns, library = self.transformation
+        columns, library = self.transformation.columns, self.transformation.library
         are_all_there = library is None and (columns is None or ABSENT not in columns)
         return self.stored.is_sparse and self.adjustment.effects is None and are_all_there
 
@@ -89,6 +109,9 @@ class Rows:
             self if columns is None else replace(self, picked=columns if self.picked is None else self.picked[columns])
         )
 
+    def as_one_matrix(self) -> "Rows":
+        return replace(self, stored=replace(self.stored, assays=None))
+
     def without_memo(self) -> "Rows":
         return replace(self, stored=replace(self.stored, memo=Memo()))
 
@@ -98,16 +121,25 @@ class Rows:
         return slices(len(self.chosen), max(64, values // width))
 
     def loaded(self, device: Device, depths: np.ndarray | None = None) -> "Rows":
-        return Rows.ready(self.values(device, depths), self.memo)
+        return Rows.ready(self.values(device, depths), self.memo, self.assays)
 
-    def with_transform(self, transform: Transform, columns: np.ndarray | None = None) -> "Rows":
+    def with_transform(self, transform: Transforms, columns: np.ndarray | None = None) -> "Rows":
         """Keep only these columns, and transform them. `auto` reads a few rows, to see whether they are counts."""
-        require_choice("transform", transform, Transform)
         raw = replace(self, transformation=Transformation("none", columns))
-        if transform == "auto":
-            are_counts = raw.memo.remembered("counts", lambda: look_like_counts(raw.shape, raw._as_stored))
-            transform = "log-cpm" if are_counts else "none"
-        return replace(self, transformation=Transformation(transform, columns))
+        parts = raw.by_assay()
+        scales: list[tuple[slice, Transform]] = []
+        for (assay, (rows, span)), name in zip(parts.items(), transform_of_each(transform, list(parts)), strict=True):
+            scales.append((span, raw.subset(rows)._judged(assay, span) if name == "auto" else name))
+        if self.stored.assays is None:
+            return replace(self, transformation=Transformation(scales[0][1], columns))
+        return replace(self, transformation=Transformation(columns=columns, by_assay=tuple(scales)))
+
+    def _judged(self, assay: str, span: slice) -> Transform:
+        def judge() -> Transform:
+            shape = self.within(span).shape
+            return transform_for(shape, lambda rows: self._as_stored(rows)[:, span], is_assay=assay != UNNAMED)
+
+        return self.memo.remembered(f"transform {assay}", judge)
 
     def values(self, device: Device, depths: np.ndarray | None = None) -> Array:
         """As a float32 matrix on the device. The caller must not write to it. Log-CPM fills in the `depths`."""

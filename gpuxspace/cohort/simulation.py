@@ -1,10 +1,13 @@
 """A cohort like TCGA's, of any size, with known subtypes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from gpuxspace.choices import SIMULATED_ASSAYS
+from gpuxspace.cohort.assays import Assays
 from gpuxspace.cohort.model import Cohort
 from gpuxspace.device.memory import require_host_memory
 from gpuxspace.errors import InputError
@@ -24,7 +27,13 @@ class Simulated(NamedTuple):
 
 
 def simulate(
-    n_samples: int = 600, n_features: int = 3000, subtypes: int = 3, *, seed: int = 0, no_controls: bool = False
+    n_samples: int = 600,
+    n_features: int = 3000,
+    subtypes: int = 3,
+    *,
+    seed: int = 0,
+    no_controls: bool = False,
+    assays: int = 1,
 ) -> Cohort:
     """A cohort of log2 expression values.
 
@@ -34,6 +43,8 @@ def simulate(
         subtypes: 1 gives cases without subtypes.
         seed: One seed gives one cohort.
         no_controls: Every sample is a case, and from one tissue, since nothing could tell a tissue from a subtype.
+        assays: Up to 4. Each further one has a tenth of the features, on a scale of its own, and a fifth of the samples
+            lack it.
 
     Returns:
         The cohort. Its sheet has `status`, the true `subtype`, `tissue`, `age` and survival.
@@ -56,7 +67,29 @@ def simulate(
         "months": np.minimum(death, follow_up).round(1),
         "event": (death < follow_up).astype(int),
     }
-    return Cohort(values, ids, _numbered("GENE", n_features), pd.DataFrame(sheet, ids), ("simulated",))
+    cohort = Cohort(values, ids, _numbered("GENE", n_features), pd.DataFrame(sheet, ids), ("simulated",))
+    return cohort if assays == 1 else _with_more_assays(cohort, subtype, assays, seed)
+
+
+def _with_more_assays(first: Cohort, subtype: np.ndarray, count: int, seed: int) -> Cohort:
+    """A further assay measures some of the first one's genes with noise, and has markers of its own."""
+    if not 1 < count <= len(SIMULATED_ASSAYS):
+        raise InputError(f"a simulation has from 1 to {len(SIMULATED_ASSAYS)} assays, not {count!r}")
+    (n, width), subtypes = first.values.shape, subtype.max()
+    narrow = max(2 * subtypes, width // 10)
+    parts, names, measured = [first.values], [first.feature_names], np.ones((n, count), bool)
+    for assay in range(1, count):
+        rng = np.random.default_rng([seed, 2, assay])
+        genes = np.sort(rng.choice(width, narrow, replace=False))
+        values = 0.5 * first.values[:, genes] + rng.standard_normal((n, narrow), np.float32)
+        markers = rng.choice(narrow, (subtypes, min(15, narrow // (2 * subtypes))), replace=False)
+        for which, own in enumerate(markers, 1):
+            values[np.ix_(subtype == which, own)] += 2 * rng.choice([-1, 1], len(own))
+        measured[rng.permutation(n)[: n // 5], assay] = False
+        parts.append(np.where(measured[:, [assay]], values * np.float32(10**assay), np.float32(np.nan)))
+        names.append(first.feature_names[genes])
+    assays = Assays(SIMULATED_ASSAYS[:count], np.repeat(np.arange(count), list(map(len, names))), measured)
+    return replace(first, values=np.hstack(parts), feature_names=np.concatenate(names), assays=assays)
 
 
 def _numbered(prefix: str, count: int) -> np.ndarray:

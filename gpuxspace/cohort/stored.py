@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gpuxspace.cohort.assays import Assays
 from gpuxspace.cohort.memo import Memo
 from gpuxspace.cohort.sparse import SparseMatrix
 from gpuxspace.device.devices import Device, on_gpu, slices
@@ -23,6 +24,7 @@ class StoredMatrix:
     feature_names: np.ndarray | None = None
     is_finite: bool = False  # It is known that no value is infinite.
     memo: Memo = Memo()
+    assays: Assays | None = None
 
     @property
     def in_memory(self) -> bool:

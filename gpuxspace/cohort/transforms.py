@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuxspace.choices import Transform
 from gpuxspace.cohort.features import ABSENT
-from gpuxspace.device.devices import Device
+from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.errors import InputError
 
@@ -15,16 +15,31 @@ _MIN_FEATURES, _WIDE = 20, 500
 _RUNS, _RUN = 16, 6
 
 
-def look_like_counts(shape: tuple[int, int], take: Callable[[np.ndarray], np.ndarray]) -> bool:
-    """Judge from evenly spaced samples. Each condition rules out another kind of data."""
+def transform_for(shape: tuple[int, int], take: Callable[[np.ndarray], np.ndarray], *, is_assay: bool) -> Transform:
+    """Judge from evenly spaced samples. Assays confirm each other by correlation, which a long tail would spoil."""
     n_samples, n_features = shape
-    if n_features < _MIN_FEATURES:
-        return False
+    if n_features < _MIN_FEATURES or n_samples == 0:
+        return "none"
     # Runs of adjacent rows, since a store is read a chunk at a time.
     starts = np.linspace(0, max(n_samples - _RUN, 0), _RUNS).astype(int)
     rows = np.unique(np.minimum(starts[:, None] + np.arange(_RUN), n_samples - 1))
     sample = np.nan_to_num(take(rows), posinf=0)
-    if n_features < _WIDE:
+    if _are_counts(sample):
+        return "log-cpm"
+    return "log2" if is_assay and _are_abundances(sample) else "none"
+
+
+def _are_abundances(sample: np.ndarray) -> bool:
+    """Not logged: the values span orders of magnitude, and most features have a tail to the right."""
+    if sample.min() < 0 or sample.max() < 1000 or sample.max() < 30 * np.median(sample[sample > 0]):
+        return False
+    present = sample[:, sample.any(axis=0)]
+    return bool(np.mean(present.mean(axis=0) > 1.05 * np.median(present, axis=0)) > 0.5)
+
+
+def _are_counts(sample: np.ndarray) -> bool:
+    """Each condition rules out another kind of data."""
+    if sample.shape[1] < _WIDE:
         return _are_few_counts(sample)
     # Logged values, z-scores, ordinal scores and 8-bit pixels stay small.
     if sample.min() < 0 or sample.max() < 1000 or np.median(sample.sum(axis=1, dtype=np.float64)) < 1e4:
@@ -66,10 +81,16 @@ class Transformation(NamedTuple):
     name: Transform = "none"
     columns: np.ndarray | None = None  # ABSENT gives a column of missing values
     library: LibrarySize | None = None
+    by_assay: tuple[tuple[slice, Transform], ...] = ()  # spans of the kept columns, each with a scale of its own
 
     @property
     def changes_nothing(self) -> bool:
-        return self.name == "none" and self.columns is None
+        return all(name == "none" for name in self.names) and self.columns is None
+
+    @property
+    def names(self) -> list[Transform]:
+        """For each assay."""
+        return [name for _, name in self.by_assay] or [self.name]
 
     def kept_columns(self, device: Device, block: Array) -> Array:
         if self.columns is None:
@@ -79,7 +100,9 @@ class Transformation(NamedTuple):
         return kept
 
     def rescaled(self, device: Device, kept: Array, whole: Array, sample_ids: np.ndarray) -> tuple[Array, Array | None]:
-        """log2(1 + x) of the kept columns; or the same of their counts per million, with the rows' totals."""
+        """log2(1 + x) of the kept columns; or the same of their counts per million, with (rows, assays) totals."""
+        if self.by_assay:
+            return self._each_rescaled(device, kept, sample_ids)
         if self.name == "none":
             return kept, None
         if (kept < 0).any():
@@ -90,7 +113,18 @@ class Transformation(NamedTuple):
         totals = self._totals(device, kept, whole)
         if (totals == 0).any():
             raise InputError(f"sample {sample_ids[int(totals.argmin())]!r} has no counts at all; leave it out")
-        return device.xp.log2(1 + kept * (1e6 / totals).astype(np.float32)[:, None]), totals
+        return device.xp.log2(1 + kept * (1e6 / totals).astype(np.float32)[:, None]), totals[:, None]
+
+    def _each_rescaled(self, device: Device, kept: Array, sample_ids: np.ndarray) -> tuple[Array, Array]:
+        xp = device.xp
+        out, totals = kept.copy(), xp.full((len(kept), len(self.by_assay)), np.nan)
+        for assay, (span, name) in enumerate(self.by_assay):
+            rows = xp.flatnonzero(~xp.isnan(kept[:, span]).all(axis=1))
+            own = kept[rows, span]
+            out[rows, span], own_totals = Transformation(name).rescaled(device, own, own, sample_ids[to_host(rows)])
+            if own_totals is not None:
+                totals[rows, assay] = own_totals[:, 0]
+        return out, totals
 
     def _totals(self, device: Device, kept: Array, whole: Array) -> Array:
         if self.library is None:

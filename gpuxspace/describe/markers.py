@@ -129,5 +129,14 @@ def marker_table(
     return table if len(best.features) > 1 else table.iloc[:0]  # One group has nothing to differ from.
 
 
+def of_every_assay(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """One table, by subtype and then by assay. An assay without controls leaves their columns empty."""
+    headings = max((table.columns.tolist() for table in tables.values()), key=len)
+    filled = {name: table for name, table in tables.items() if len(table)} or tables
+    joined = pd.concat([table.assign(assay=name) for name, table in filled.items()], ignore_index=True)
+    joined = joined.reindex(columns=[headings[0], "assay", *headings[1:]])
+    return joined.sort_values("subtype", kind="stable", ignore_index=True)
+
+
 def _direction(effects: np.ndarray) -> np.ndarray:
     return np.select([effects > 0, effects < 0], ["up", "down"], "none").astype(object)

@@ -1,7 +1,8 @@
 """Can the model tell cases from controls, among samples that it has not seen?"""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,12 @@ import pandas as pd
 from gpuxspace.engines.native import NativeEngine
 from gpuxspace.engines.runner import Runner
 from gpuxspace.options import Settings
-from gpuxspace.recipes.fitted import FittedRecipe
+from gpuxspace.recipes.fitted import FittedAssay, FittedRecipe
 from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.trees.forest import Growth
 
 _ROC_POINTS = 200
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 class Discrimination(NamedTuple):
@@ -22,31 +24,50 @@ class Discrimination(NamedTuple):
     source: str | None
     p_case: np.ndarray  # for each case
     roc: pd.DataFrame | None
+    by_assay: Mapping[str, np.ndarray] = {}  # `p_case` from each assay that has controls
 
 
 def measure_discrimination(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Discrimination:
-    samples = prepared.everyone
-    if not samples.has_controls:  # How well a model knows a foil says nothing of a disease.
-        return Discrimination(math.nan, math.nan, None, np.full(samples.size, np.nan), None)
-    scored, scores, source = _held_out_scores(runner, prepared, fit, settings)
-    known = ~np.isnan(scores)
-    scored, scores = scored[known], scores[known]
-    is_case = samples.is_case[scored]
-    p_case = fit.encoded.p_case.copy()
-    p_case[np.searchsorted(samples.cases, scored[is_case])] = scores[is_case]
+    """Of several assays, a sample has the mean score of those that it has."""
+    samples, source = prepared.everyone, None
+    held_out, by_assay = {}, {}
+    # How well a model knows a foil says nothing of a disease.
+    for assay in (each for each in fit.assays if each.part.samples.has_controls and each.encoder.width):
+        positions, own, source = _held_out_scores(runner, prepared, assay, settings)
+        held_out[assay.part.name] = of_all = np.full(samples.size, np.nan)
+        of_all[positions] = own
+        by_assay[assay.part.name] = np.where(np.isnan(of_all[samples.cases]), assay.p_case, of_all[samples.cases])
+    if not held_out:
+        return Discrimination(math.nan, math.nan, None, np.full(len(samples.cases), np.nan), None)
+    p_case, each = mean_of_known(list(by_assay.values())), list(held_out.values())
+    scores = each[0] if len(each) == 1 else mean_of_known([_balanced_ranks(own, samples.is_case) for own in each])
+    scored = np.flatnonzero(~np.isnan(scores))
+    scores, is_case = scores[scored], samples.is_case[scored]
     if is_case.all() or not is_case.any():
         diagonal = _roc(np.array([0.0, 0.0]), np.array([True, False]))
-        return Discrimination(math.nan, math.nan, source, p_case, diagonal)
+        return Discrimination(math.nan, math.nan, source, p_case, diagonal, by_assay)
 
     patients = samples.patients[scored]
     n, m = len(np.unique(patients[is_case])), len(np.unique(patients[~is_case]))
     area = auroc(scores, is_case)
     z = (area - 0.5) / math.sqrt((n + m + 1) / (12 * n * m))
-    return Discrimination(area, 0.5 * math.erfc(z / math.sqrt(2)), source, p_case, _roc(scores, is_case))
+    return Discrimination(area, 0.5 * math.erfc(z / math.sqrt(2)), source, p_case, _roc(scores, is_case), by_assay)
+
+
+def _balanced_ranks(scores: np.ndarray, is_case: np.ndarray) -> np.ndarray:
+    """A forest with few controls scores everyone high, so who has an assay would pass for skill. Ranks do not."""
+    classes = (np.sort(scores[members & ~np.isnan(scores)]) for members in (is_case, ~is_case))
+    ranks = [own.searchsorted(scores, side) / max(len(own), 1) for own in classes for side in _SIDES]
+    return np.where(np.isnan(scores), np.nan, np.mean(ranks, axis=0))
+
+
+def mean_of_known(scores: list[np.ndarray]) -> np.ndarray:
+    known = (~np.isnan(scores)).sum(axis=0)
+    return np.where(known > 0, np.nansum(scores, axis=0) / np.maximum(known, 1), np.nan)
 
 
 def _held_out_scores(
-    runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings
+    runner: Runner, prepared: Prepared, fit: FittedAssay, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Which samples were scored, their scores, and where those come from.
 
@@ -54,7 +75,7 @@ def _held_out_scores(
     screened features were chosen on every sample. Then a second, native forest is grown on all the features, in which
     each tree leaves out 37% of each class.
     """
-    samples, part, tuning = prepared.everyone, prepared.part, settings.parameters.forest
+    samples, part, tuning = prepared.everyone, fit.part.samples, settings.parameters.forest
     rarer_share = np.bincount(samples.is_case[fit.trained_on]).min() / len(fit.trained_on)
     times_drawn = 1 if samples.groups is not None else 0.5 / rarer_share
     held_out_trees = fit.model.ensemble.n_trees * math.exp(-times_drawn)
@@ -66,7 +87,7 @@ def _held_out_scores(
     grow = NativeEngine(runner.device).forest
     second = runner.run("held-out forest", grow, part.rows, part.is_case, growth, runner.workers)
     assert second.out_of_bag is not None
-    return prepared.positions, second.out_of_bag, "out of bag, in a second forest"
+    return prepared.positions[fit.part.positions], second.out_of_bag, "out of bag, in a second forest"
 
 
 def auroc(scores: np.ndarray, is_case: np.ndarray) -> float:

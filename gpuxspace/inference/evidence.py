@@ -24,7 +24,7 @@ def weigh(
     ks: Sequence[int], observed: Tightness, null: Sequence[Tightness], tuning: Parameters, *, fit_tail: bool = False
 ) -> Evidence:
     """Every null cohort gets the same search over k as the cases, which corrects for that search."""
-    silhouettes = np.array([each.silhouette for each in (observed, *null)])
+    silhouettes = np.array([each.silhouette + (observed.from_shape - each.from_shape) for each in (observed, *null)])
     leads = _against_the_others(silhouettes).max(axis=1)
     # An island hardly moves the silhouette. Its gap is in standard deviations too, so the greater counts.
     gaps = np.array([each.gap.max() or -np.inf for each in (observed, *null)])

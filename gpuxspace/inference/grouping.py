@@ -1,6 +1,6 @@
 """The subtypes at each k: the consensus of the resamples, how well they come back, and what else they could be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +57,8 @@ def groupings_of(host: Device, fit: FittedRecipe, resamples: Resamples | None, s
     """The paper's recipe keeps its one fit's clusters, as published; its resamples only judge them."""
     if resamples is None:
         return [Grouping(k, partition) for k, partition in fit.partitions.items()]
-    coordinates, cases, tuning = fit.encoded.coordinates, resamples.cases, settings.parameters.clustering
-    voter = np.arange(len(coordinates))
+    coordinates, cases, tuning = fit.coordinates, resamples.cases, settings.parameters.clustering
+    voter, lacks_an_assay = np.arange(len(coordinates)), fit.lacks_an_assay
     if len(cases) < len(coordinates):  # A case that no resample labelled takes the votes of the nearest that one did.
         voter = nearest_of(host, coordinates[cases], coordinates)
         voter[cases] = np.arange(len(cases))
@@ -67,11 +67,14 @@ def groupings_of(host: Device, fit: FittedRecipe, resamples: Resamples | None, s
         partition, labelings, were_refitted = fit.partitions[k], resamples.labelings[k], resamples.kept is not None
         if settings.recipe == "default":
             agreed = consensus(host, labelings, k, settings.seed, tuning)
-            called = partition_like(host, coordinates, cases, agreed, k, tuning, refine=not were_refitted)
+            called = partition_like(host, fit, cases, agreed, k, tuning, refine=not were_refitted)
             partition = partition if called is None else called._replace(not_converged=partition.not_converged)
         labels = partition.labels
         confidence = votes(labels[cases], labelings, k)[voter, labels]
-        jaccard = overlaps(labels[cases], labelings, k).max(axis=2) if were_refitted else None
+        # Refits agree on the likelier subtype even where only the absent assay could tell.
+        confidence = np.where(lacks_an_assay, np.minimum(confidence, partition.confidence), confidence)
+        judged = ~(lacks_an_assay & (partition.confidence < settings.parameters.fusion.decided))[cases]
+        jaccard = overlaps(labels[cases][judged], labelings[:, judged], k).max(axis=2) if were_refitted else None
         return Grouping(k, partition._replace(confidence=confidence), jaccard)
 
     return host.map(at, settings.ks)
@@ -94,25 +97,35 @@ def with_silhouettes(
             weakest_split=split,
             unsupported_split=None if split > least else tuple(pair.tolist()),
         )
-        for each, silhouette, split, pair, _, least in zip(groupings, *tightness, needed, strict=True)
+        for each, silhouette, split, pair, least in zip(groupings, *tightness[:3], needed, strict=True)
     ]
 
 
 def with_other_causes(
-    device: Device, groupings: Sequence[Grouping], subsample: Subsample, layout: Layout, tuning: Parameters
+    device: Device,
+    groupings: Sequence[Grouping],
+    subsample: Subsample,
+    layout: Layout,
+    leading: Mapping[int, str],
+    tuning: Parameters,
 ) -> list[Grouping]:
-    """Two ways in which clusters can be real and still not be subtypes."""
-    samples = StandardisedSamples.of(device, subsample.samples, tuning)
-
-    def checked(grouping: Grouping) -> Grouping:
-        _, labels = np.unique(grouping.partition.labels[subsample.cases], return_inverse=True)
-        profiles = ClusterProfiles.of(samples, labels)
-        shared = controls_split_alike(profiles, tuning.shared_groups)
-        return grouping._replace(
-            gradient=find_gradient(profiles, layout.linear, tuning.gradient), shared_with_controls=shared
-        )
-
-    return [checked(each) for each in groupings]
+    """Two ways in which clusters can be real and still not be subtypes. Each k is judged in its `leading` assay."""
+    checked = {each.k: each for each in groupings}
+    for assay in subsample.samples.by_assay():
+        own = [each for each in groupings if leading[each.k] == assay.name]
+        if not (own and assay.samples.has_controls and len(assay.samples.cases)):
+            continue
+        samples = StandardisedSamples.of(device, assay.samples.loaded(device), tuning)
+        cases = assay.cases_among(subsample.samples)
+        linear = None if layout.linear is None else layout.linear[cases]
+        for grouping in own:
+            _, labels = np.unique(grouping.partition.labels[subsample.cases[cases]], return_inverse=True)
+            profiles = ClusterProfiles.of(samples, labels)
+            checked[grouping.k] = grouping._replace(
+                gradient=find_gradient(profiles, linear, tuning.gradient),
+                shared_with_controls=controls_split_alike(profiles, tuning.shared_groups),
+            )
+    return list(checked.values())
 
 
 def best_grouping(groupings: Sequence[Grouping], tuning: Parameters) -> Grouping:

@@ -2,18 +2,17 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuxspace.cohort.case_control import CaseControl
-from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, on_gpu, to_host
 from gpuxspace.device.progress import tracked
 from gpuxspace.device.team import Array
 from gpuxspace.engines.runner import Result, Runner, Task
-from gpuxspace.inference.null import GaussianCopula
+from gpuxspace.inference.null_cohorts import OnePopulation
 from gpuxspace.options import Settings
 from gpuxspace.parameters import SizeParameters
 from gpuxspace.recipes.background import Background
@@ -54,8 +53,8 @@ class Original:
 
     samples: CaseControl  # loaded
     settings: Settings
-    copula: GaussianCopula | None = None
-    background: Background | None = None
+    population: OnePopulation | None = None
+    backgrounds: dict[str, Background] = field(default_factory=dict)
     edges: Array | None = None  # of the forest's bins; a null cohort has the same values, and a resample most of them
 
     def portable(self, runner: Runner) -> "Original":
@@ -70,12 +69,12 @@ class Original:
         return self
 
     def _moved(self, move: Callable[[Array], Array]) -> "Original":
-        samples = self.samples._replace(rows=Rows.ready(move(self.samples.values)))
-        return replace(self, samples=samples, copula=self.copula and self.copula.moved(move), edges=None)
+        samples, population = self.samples.holding(move(self.samples.values)), self.population
+        return replace(self, samples=samples, population=population and population.moved(move), edges=None)
 
     def refit(self, runner: Runner, samples: CaseControl, settings: Settings) -> FittedRecipe:
         prepared = replace(Prepared.of(runner.device, samples, settings), edges=self.edges)
-        return RECIPES[settings.recipe](runner, prepared, settings, self.background)
+        return RECIPES[settings.recipe](runner, prepared, settings, self.backgrounds)
 
 
 def samples_refitted(shape: tuple[int, int], limits: SizeParameters) -> int:

@@ -60,7 +60,10 @@ def _refit(original: Original, runner: Runner, resample: tuple[int, np.ndarray])
     labelings = np.empty((len(fit.partitions), len(was_kept)), np.int64)
     labelings[:, was_kept] = [partition.labels for partition in fit.partitions.values()]
     if not was_kept.all():
-        left_out = fit.encoder.encode(runner, samples.rows.subset(samples.cases[~was_kept]).values(device)).coordinates
+        rows = samples.rows.subset(samples.cases[~was_kept])
+        left_out = np.hstack(
+            [each.encoder.encode_assay(runner, rows, each.part.name).coordinates for each in fit.assays]
+        )
         labelings[:, ~was_kept] = [
             each.classifier.classify(device.host, left_out)[0] for each in fit.partitions.values()
         ]

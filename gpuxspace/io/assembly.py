@@ -54,6 +54,8 @@ def assemble(table: Table, sheet: Sheet | None, hints: Hints) -> Cohort:
         heading for heading in _text_columns(named) if heading not in table.undecided and not id_rank(heading)
     )
     cohort = Cohort(values, ids, kept_apart(features), about, notes, ids_are=_kind_of(named), text_columns=words)
+    if join is not None:
+        cohort = replace(cohort, sheet_rows=join.rows[~not_samples])
     ids_are_a_column = axis == "rows" and named.key is not None and named.key.heading != table.corner
     return replace(cohort, index=table.row_names[~not_samples]) if ids_are_a_column else cohort
 

@@ -28,7 +28,6 @@ _UNREAD = {
     "a MATLAB file": ".mat",
     "a Loom file": ".loom",
     "a GCTX file": ".gctx",
-    "a MuData file": ".h5mu",
     "a Seurat file": ".h5seurat",
     "a BIOM file": ".biom",
     "a NumPy archive": ".npz",

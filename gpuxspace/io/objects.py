@@ -20,6 +20,8 @@ _NAMES = "(names)"  # a heading that is not taken for row numbers', and that no 
 
 def as_table(data: Any, source: str, layer: str | None, sheet_headings: Collection[str] | None) -> Table:
     """An object's rows are its samples, unless a DataFrame's names show otherwise."""
+    if isinstance(data, Table):
+        return data
     data = as_pandas(data)
     if is_anndata(data):
         return from_anndata(data, source, layer)

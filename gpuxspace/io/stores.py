@@ -56,6 +56,23 @@ def read_store(path: Path, layer: str | None) -> Table:
         raise InputError(f"{path} cannot be read as AnnData: {type(error).__name__}: {error}") from error
 
 
+def read_mudata(path: Path, layer: str | None) -> tuple[dict[str, Table], pd.DataFrame]:
+    """Each modality of an .h5mu, and the samples' common annotations. One that lacks the layer gives its X."""
+    import h5py
+    from anndata.io import read_elem
+
+    try:
+        with h5py.File(path, "r") as file:
+            groups = {name: file["mod"][name] for name in file["mod"].attrs.get("mod-order", file["mod"])}
+            having = [name for name, group in groups.items() if layer and layer in group.get("layers", ())]
+            layers = {name: layer if name in having or not having else None for name in groups}
+            return {name: _as_table(groups[name], path, layers[name]) for name in groups}, read_elem(file["obs"])
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path} cannot be read as MuData: {type(error).__name__}: {error}") from error
+
+
 def _as_table(group: Any, path: Path, layer: str | None) -> Table:
     from anndata.io import read_elem
 

@@ -11,7 +11,7 @@ from gpuxspace.device.devices import to_host
 
 def portable(rows: Rows) -> Rows:
     """A store travels as its address. Of an array, only these rows do."""
-    stored = replace(rows.stored, memo=Memo())
+    stored = replace(rows.stored, memo=Memo(), assays=None)
     if not (stored.in_memory or stored.is_sparse):
         return replace(rows, stored=replace(stored, sample_ids=None))
     ids = None if stored.sample_ids is None else stored.sample_ids[rows.chosen]

@@ -5,10 +5,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from gpuxspace.cohort.assays import qualified
+from gpuxspace.cohort.case_control import AssaySamples
+from gpuxspace.cohort.rows import Rows
 from gpuxspace.describe.copies import copied_rows, joined_groups, label_copies
 from gpuxspace.describe.covariates import Covariate
-from gpuxspace.device.devices import to_host
+from gpuxspace.device.devices import Device, to_host
 from gpuxspace.errors import listing
 from gpuxspace.parameters import Parameters
 from gpuxspace.pipeline.design import LabelledCohort
@@ -28,8 +32,7 @@ class Audit(NamedTuple):
 
 def audit(cohort: LabelledCohort, prepared: Prepared, tuning: Parameters) -> Audit:
     """Copies become one group of the prepared samples."""
-    part = prepared.part
-    pairs = prepared.positions[copied_rows(prepared.device, part.rows, prepared.moments, tuning)]
+    pairs = prepared.positions[_copies(prepared, tuning)]
     patients = prepared.everyone.patients
     pairs = pairs[patients[pairs[:, 0]] != patients[pairs[:, 1]]]
     warnings, repeated, copy_of = [], 0, None
@@ -38,7 +41,7 @@ def audit(cohort: LabelledCohort, prepared: Prepared, tuning: Parameters) -> Aud
         repeated, copy_of = len(np.unique(patients)) - len(np.unique(groups)), groups[prepared.everyone.is_case]
         warnings.append(_keep_copies_together(cohort, prepared, groups, pairs, repeated))
 
-    leaks = cohort.feature_names[label_copies(prepared.moments, np.bincount(part.is_case), tuning.copies)]
+    leaks = np.concatenate([_leaks(cohort, prepared, assay, tuning) for assay in prepared.assays])
     if len(leaks):
         subject = "1 feature merely copies" if len(leaks) == 1 else f"{len(leaks):,} features merely copy"
         warnings.append(
@@ -48,11 +51,31 @@ def audit(cohort: LabelledCohort, prepared: Prepared, tuning: Parameters) -> Aud
     for warning in warnings:
         log.warning("%s", warning)
 
-    missing = 1 - prepared.moments.count.sum() / math.prod(part.rows.shape)
+    present = sum(prepared.moments_of(assay).count.sum() for assay in prepared.assays)
+    missing = 1 - present / sum(math.prod(assay.samples.rows.shape) for assay in prepared.assays)
     if missing:
         log.info("%s of the values are missing", f"{missing:.1%}")
     description = {"missing_share": missing, "repeated_samples": repeated, "label_copies": leaks.tolist()}
-    return Audit(description, warnings, _technical_covariates(prepared, has_gaps=missing > 0), copy_of)
+    return Audit(description, warnings, _technical_covariates(prepared), copy_of)
+
+
+def _copies(prepared: Prepared, tuning: Parameters) -> np.ndarray:
+    """(pairs, 2) of the prepared samples. They must be copies in every assay that both have."""
+    found = [
+        assay.positions[copied_rows(prepared.device, assay.samples.rows, prepared.moments_of(assay), tuning)]
+        for assay in prepared.assays
+    ]
+    if len(found) == 1:
+        return found[0]
+    distinct = [np.unique(np.sort(pairs, axis=1), axis=0) for pairs in found]
+    pairs, times_found = np.unique(np.concatenate(distinct), axis=0, return_counts=True)
+    times_shared = sum(np.isin(pairs, assay.positions).all(axis=1) for assay in prepared.assays)
+    return pairs[times_found == times_shared]
+
+
+def _leaks(cohort: LabelledCohort, prepared: Prepared, assay: AssaySamples, tuning: Parameters) -> np.ndarray:
+    found = label_copies(prepared.moments_of(assay), np.bincount(assay.samples.is_case), tuning.copies)
+    return qualified(assay.name, cohort.feature_names[assay.span][found])
 
 
 def _keep_copies_together(
@@ -69,18 +92,27 @@ def _keep_copies_together(
     return f"{found} Copies count as one sample, and are kept together in every draw."
 
 
-def _technical_covariates(prepared: Prepared, *, has_gaps: bool) -> list[Covariate]:
-    device, part = prepared.device, prepared.part
-    measured = {}
-    if prepared.depths is not None:
-        measured["sequencing depth"] = prepared.depths
-    if has_gaps:
-        blocks = (part.rows.subset(block).values(device) for block in part.rows.blocks(device.values_streamed))
-        gaps = np.concatenate([to_host(device.xp.isnan(values).sum(axis=1)) for values in blocks])
-        measured["the share of missing values"] = gaps / part.rows.shape[1]
-    covariates = []
-    for name, numbers in measured.items():
-        of_cases = np.full(len(prepared.everyone.cases), np.nan)
-        of_cases[prepared.cases] = numbers[part.is_case]
-        covariates.append(Covariate.measured(name, of_cases))
+def _technical_covariates(prepared: Prepared) -> list[Covariate]:
+    covariates, n_cases = [], len(prepared.everyone.cases)
+    for at, assay in enumerate(prepared.assays):
+        measured = {}
+        if prepared.depths is not None and not np.isnan(depths := prepared.depths[assay.positions, at]).all():
+            measured["sequencing depth"] = depths
+        if prepared.moments_of(assay).count.sum() < math.prod(assay.samples.rows.shape):
+            measured["the share of missing values"] = _missing_shares(prepared.device, assay.samples.rows)
+        for name, numbers in measured.items():
+            of_cases = np.full(n_cases, np.nan)
+            of_cases[prepared.cases[assay.cases_among(prepared.part)]] = numbers[assay.samples.is_case]
+            covariates.append(Covariate.measured(name + f" in {assay.name}" * bool(assay.name), of_cases))
+    assays = prepared.everyone.rows.assays
+    if assays is not None and len(patterns := assays.of_samples(prepared.everyone.cases).patterns()) > 1:
+        having = np.empty(n_cases, object)
+        for names, cases in patterns:
+            having[cases] = " + ".join(names)
+        covariates.append(Covariate.of(pd.Series(having, name="the set of assays")))
     return covariates
+
+
+def _missing_shares(device: Device, rows: Rows) -> np.ndarray:
+    blocks = (rows.subset(block).values(device) for block in rows.blocks(device.values_streamed))
+    return np.concatenate([to_host(device.xp.isnan(values).sum(axis=1)) for values in blocks]) / rows.shape[1]

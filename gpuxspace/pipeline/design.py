@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpuxspace.choices import Transform
+from gpuxspace.choices import Transforms
 from gpuxspace.cohort.adjustment import Adjustment, Term, as_keys, design_matrix, term_for
 from gpuxspace.cohort.alignment import in_cohort_order
+from gpuxspace.cohort.assays import UNNAMED, of_assay
 from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.labels import NO_CONTROLS, Diagnosis, all_cases, diagnose
 from gpuxspace.cohort.model import Cohort, find_name
@@ -19,8 +20,8 @@ from gpuxspace.cohort.rows import Rows
 from gpuxspace.describe.gene_sets import read_gene_sets
 from gpuxspace.describe.survival import Outcomes, read_outcomes
 from gpuxspace.device.devices import Device
-from gpuxspace.errors import InputError, listing
-from gpuxspace.options import Design
+from gpuxspace.errors import InputError, listing, sentence_case
+from gpuxspace.options import Design, transform_of_each
 
 log = logging.getLogger("gpuxspace")
 
@@ -39,7 +40,7 @@ class LabelledCohort(NamedTuple):
     description: dict[str, Any]
 
 
-def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> LabelledCohort:
+def label_cohort(cohort: Cohort, design: Design, transform: Transforms) -> LabelledCohort:
     """Nothing is read yet but a few rows, to recognise counts."""
     _require_labels(design)
     named: list[str] = []
@@ -72,7 +73,12 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> Labell
 
     announce_text_columns(cohort, named)
     # A label or an outcome that is stored in the matrix must not be a feature too.
-    taken = {at for name in named if (at := find_name(name, cohort.feature_names)) is not None}
+    taken = {
+        span.start + at
+        for _, span in Rows.of(cohort).by_assay().values()
+        for name in named
+        if (at := find_name(name, cohort.feature_names[span])) is not None
+    }
     columns = np.delete(np.arange(len(cohort.feature_names)), sorted(taken)) if taken else None
     if columns is not None and len(columns) == 0:
         raise InputError("the matrix has no features besides the columns that were named as labels")
@@ -89,8 +95,7 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> Labell
         "case": diagnosis.case_names,
         "control": diagnosis.control_names,
         "left_out": diagnosis.left_out,
-        "transform": rows.transformation.name,
-        "recognised_as_counts": transform == "auto" and rows.transformation.name != "none",
+        **_about_values(rows, is_case, transform),
         "adjusted_for": [term.name for term in terms],
         "groups": None if groups is None else int(groups.max() + 1),
         "notes": [*cohort.notes, *(f"{cohort.feature_names[at]!r} is not used as a feature" for at in taken)],
@@ -101,6 +106,30 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transform) -> Labell
     return LabelledCohort(
         samples, diagnosis, cohort.sample_ids[kept], names, covariates, terms, outcomes, gene_sets, description
     )
+
+
+def _about_values(rows: Rows, is_case: np.ndarray, transform: Transforms) -> dict[str, Any]:
+    parts = rows.by_assay()
+    assays = {
+        name: {
+            "features": span.stop - span.start,
+            "cases": int(is_case[having].sum()),
+            "controls": int((~is_case[having]).sum()),
+            "transform": used,
+            "recognised_as_counts": asked == "auto" and used == "log-cpm",
+        }
+        for (name, (having, span)), asked, used in zip(
+            parts.items(), transform_of_each(transform, list(parts)), rows.transformation.names, strict=True
+        )
+    }
+    if rows.assays is None:
+        return assays[UNNAMED]
+    return {"transform": "by assay", "recognised_as_counts": False, "assays": assays}
+
+
+def require_one_matrix(cohort: Cohort | Rows, what: str) -> None:
+    if cohort.assays is not None:
+        raise InputError(f"{what} takes one matrix, not the assays {listing(cohort.assays.names)}")
 
 
 def _require_labels(design: Design) -> None:
@@ -123,15 +152,19 @@ def announce_text_columns(cohort: Cohort, named: Sequence[str]) -> None:
 def announce(cohort: LabelledCohort) -> None:
     about = cohort.description
     for note in about["notes"]:
-        log.info("%s", note[0].upper() + note[1:])
+        log.info("%s", note if "assays" in about else sentence_case(note))
     left_out = "".join(f"; {count:,} left out ({why})" for why, count in about["left_out"].items())
     controls = f" and {about['controls']:,} controls" if about["controls"] else ""
     size = f"{about['cases']:,} cases{controls} × {about['features']:,} features"
     log.info("%s%s", size, left_out)
     if len(about["control"]) > 1:
         log.info("The controls are %s; --control narrows this", listing(about["control"]))
-    if about["recognised_as_counts"]:
-        log.info("The values look like raw sequencing counts, so they become log-CPM; --transform overrides this")
+    for name, assay in about.get("assays", {UNNAMED: about}).items():
+        if assay["recognised_as_counts"]:
+            said = "the values look like raw sequencing counts, so they become log-CPM; --transform overrides this"
+            log.info("%s", sentence_case(of_assay(name) + said))
+        elif name:
+            log.info("Assay %r: %s cases; the transform is %s", name, f"{assay['cases']:,}", assay["transform"])
 
 
 def with_adjustment(device: Device, samples: CaseControl) -> CaseControl:
@@ -139,9 +172,11 @@ def with_adjustment(device: Device, samples: CaseControl) -> CaseControl:
     design = samples.rows.adjustment.design
     if design is None:
         return samples
-    n_patients = len(np.unique(samples.patients))
-    effects = covariate_effects(device, samples.rows, design, samples.is_case, n_patients)
-    return samples._replace(rows=replace(samples.rows, adjustment=Adjustment(design, effects)))
+    effects = [
+        covariate_effects(device, own.rows, design[positions], own.is_case, len(np.unique(own.patients)))
+        for _, _, positions, own in samples.by_assay()
+    ]
+    return samples._replace(rows=replace(samples.rows, adjustment=Adjustment(design, np.hstack(effects))))
 
 
 def _several(given: Any) -> Sequence[Any]:

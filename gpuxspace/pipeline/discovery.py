@@ -2,15 +2,16 @@
 
 import logging
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gpuxspace.cluster.islands import are_outliers
 from gpuxspace.cluster.prototypes import Prototypes
-from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.cohort.case_control import MIN_CASES, MIN_CONTROLS, CaseControl
 from gpuxspace.cohort.labels import NO_CONTROLS
+from gpuxspace.describe.assays import leading_assay
 from gpuxspace.describe.covariates import Covariate, compare_covariate
 from gpuxspace.engines.runner import Runner
 from gpuxspace.errors import InputError, listing
@@ -23,20 +24,19 @@ from gpuxspace.inference.resampling import Resamples, recluster_resamples, refit
 from gpuxspace.inference.tightness import Layout
 from gpuxspace.inference.verdict import Facts, as_asked_for, judge
 from gpuxspace.options import KChoice, Settings
-from gpuxspace.pipeline.assignment import freeze
 from gpuxspace.pipeline.audit import audit
-from gpuxspace.pipeline.design import LabelledCohort, announce, with_adjustment
-from gpuxspace.pipeline.levels import Describer
+from gpuxspace.pipeline.design import LabelledCohort, announce, require_one_matrix, with_adjustment
+from gpuxspace.pipeline.levels import Describer, carried_by_assays
 from gpuxspace.pipeline.memory import require_room
+from gpuxspace.pipeline.model import freeze
 from gpuxspace.pipeline.plotted import PlottedCases
 from gpuxspace.pipeline.pooling import announce_withheld
 from gpuxspace.pipeline.results import RunResults
-from gpuxspace.recipes.fitted import FittedRecipe, Partition
+from gpuxspace.recipes.fitted import FittedAssay, FittedRecipe, Partition
 from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.recipes.registry import RECIPES
 
 MAX_K = 1000
-MIN_CASES, MIN_CONTROLS = 10, 5
 
 log = logging.getLogger("gpuxspace")
 
@@ -54,13 +54,17 @@ def find_subtypes(
     """The results; the samples, with their adjustment fitted; and the cases that the figures will show."""
     device, tuning = runner.device, settings.parameters
     _require_enough(cohort.samples)
+    if settings.recipe == "paper":
+        require_one_matrix(cohort.samples.rows, "the paper's recipe")
     settings = _with_feasible_k(settings, len(cohort.samples.cases))
     require_room(device, cohort.samples, settings)
+    _require_assays(cohort.samples)
     announce(cohort)
     log.info("Trying k = %s", ", ".join(map(str, settings.ks)))
     cohort = cohort._replace(samples=with_adjustment(device, cohort.samples))
     with runner.clock.stage("prepare"):
         prepared = Prepared.of(device, cohort.samples, settings)
+        _require_assays(prepared.part)
         audited = audit(cohort, prepared, tuning)
 
     fit = RECIPES[settings.recipe](runner, prepared, settings)
@@ -85,7 +89,7 @@ def find_subtypes(
         verdict = judge(facts[chosen])
         if not (verdict.keeps_clusters or settings.k.is_fixed):  # The covariates then describe the rejected clusters.
             levels, chosen = {1: describer.level(_one_group(fit), verdict, facts[chosen].covariates), **levels}, 1
-        model = freeze(cohort, prepared, fit, levels[chosen].classifier, discrimination.p_case)
+        model = freeze(cohort, prepared, fit, levels[chosen].classifier, discrimination.by_assay)
 
     sample_ids = cohort.sample_ids[cohort.samples.cases]
     calls = {"sample_id": sample_ids, "subtype": 0, "confidence": 1.0, "p_case": discrimination.p_case}
@@ -101,7 +105,7 @@ def find_subtypes(
         **levels[chosen].summary,
         "chosen_k": chosen,
         "k_tried": settings.ks,
-        "views": {view.name: view.weight for view in fit.encoder.views},
+        "views": {view.name: view.weight for assay in fit.assays for view in assay.encoder.views},
         "p_value": evidence.p_value,
         "p_value_from": None if not evidence.draws else "fitted tail" if evidence.from_tail else "count",
         "null_draws": evidence.draws,
@@ -112,10 +116,12 @@ def find_subtypes(
         "warnings": audited.warnings + _announced_outliers(sample_ids[is_outlier]),
         "cohort": cohort.description | audited.description,
     }
+    for assay in fit.assays if "assays" in cohort.description else []:
+        summary["cohort"]["assays"][assay.part.name] |= _about_assay(fit, assay)
     for name in summary["not_converged"]:
         log.warning("At k = %d, %s did not converge; cases between subtypes are less sure", chosen, name)
     announce_withheld(summary["sizes"])
-    results = RunResults(summary, tables, fit.encoded.coordinates, model, levels=levels)
+    results = RunResults(summary, tables, fit.coordinates, model, levels=levels)
     if resamples is not None:
         results = results._replace(resampled_cases=resamples.cases)
     return results.at(chosen), cohort.samples, PlottedCases(prepared, settings.seed)
@@ -130,6 +136,29 @@ def _require_enough(samples: CaseControl) -> None:
             f"finding subtypes needs at least {MIN_CASES} cases and {MIN_CONTROLS} controls, "
             f"but the cohort has {cases:,} and {controls:,}" + (f"; {NO_CONTROLS}" if cases >= MIN_CASES else "")
         )
+
+
+def _require_assays(samples: CaseControl) -> None:
+    if samples.rows.assays is None:
+        return
+    assays = samples.rows.assays.of_samples(samples.cases)
+    for (name, span), cases in zip(assays.spans.items(), assays.measured.sum(axis=0), strict=True):
+        if cases < MIN_CASES:
+            raise InputError(
+                f"each assay needs {MIN_CASES} cases, but {name!r} has {cases:,} of {len(samples.cases):,}"
+            )
+        if span.start == span.stop:
+            raise InputError(f"assay {name!r} has no features besides the columns that were named as labels")
+    if apart := assays.apart_from_the_first():
+        raise InputError(f"the assays {assays.names[0]!r} and {apart[0]!r} have no case in common")
+
+
+def _about_assay(fit: FittedRecipe, assay: FittedAssay) -> dict[str, Any]:
+    """Its `weight` is its share of the variance of the coordinates."""
+    variances = fit.coordinates.var(axis=0, dtype=np.float64)
+    weight = variances[fit.blocks.get(assay.part.name, slice(0))].sum() / (variances.sum() or 1)
+    views = {view.name: view.weight for view in assay.encoder.views}
+    return {"weight": weight, "used_controls": assay.part.samples.has_controls, "views": views}
 
 
 def _with_feasible_k(settings: Settings, n_cases: int) -> Settings:
@@ -156,8 +185,16 @@ def _tested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Set
         groupings = groupings_of(device.host, fit, resamples, settings)
         groupings = with_silhouettes(device.host, groupings, layout, subsample.cases, evidence, tuning)
         if subsample.samples.has_controls:
-            groupings = with_other_causes(device, groupings, subsample, layout, tuning)
+            leading = {each.k: _leading_assay(prepared, fit, each) for each in groupings}
+            groupings = with_other_causes(device, groupings, subsample, layout, leading, tuning)
     return Tested(subsample, evidence, resamples, groupings)
+
+
+def _leading_assay(prepared: Prepared, fit: FittedRecipe, grouping: Grouping) -> str:
+    names = list(fit.blocks)
+    if len(names) == 1:
+        return names[0]
+    return leading_assay(carried_by_assays(prepared, fit, grouping.partition.labels), names)
 
 
 def _untested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Tested:
@@ -168,7 +205,7 @@ def _untested(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: S
             resamples = recluster_resamples(host, prepared, fit, settings)
         groupings = groupings_of(host, fit, resamples, settings)
         if not settings.k.is_fixed:
-            layout = Layout(fit.encoded.coordinates[subsample.cases], None)
+            layout = Layout(fit.coordinates[subsample.cases], None, fit.lacks_an_assay[subsample.cases])
             groupings = with_silhouettes(host, groupings, layout, subsample.cases, evidence, settings.parameters)
     return Tested(subsample, evidence, resamples, groupings)
 
@@ -193,7 +230,7 @@ def _named_covariates(cohort: LabelledCohort) -> list[Covariate]:
 
 def _outliers(prepared: Prepared, fit: FittedRecipe, settings: Settings) -> np.ndarray:
     """For each case. Only the default recipe looks, among the cases that it was fitted on."""
-    is_outlier = np.zeros(len(fit.encoded.coordinates), bool)
+    is_outlier = np.zeros(len(fit.coordinates), bool)
     if fit.linear is not None:
         is_outlier[prepared.cases] = are_outliers(prepared.device, fit.linear, settings.parameters.clustering)
     return is_outlier
@@ -209,6 +246,6 @@ def _announced_outliers(sample_ids: np.ndarray) -> list[str]:
 
 
 def _one_group(fit: FittedRecipe) -> Grouping:
-    coordinates = fit.encoded.coordinates
+    coordinates = fit.coordinates
     anywhere = Prototypes(np.zeros_like(coordinates[:1]), np.zeros(1, np.int64))
     return Grouping(1, Partition(np.zeros(len(coordinates), np.int64), np.ones(len(coordinates)), anywhere))

@@ -5,9 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpuxspace.cohort.case_control import AssaySamples
 from gpuxspace.cohort.moments import class_moments
+from gpuxspace.describe.assays import assay_table
 from gpuxspace.describe.gene_sets import pathway_table
-from gpuxspace.describe.markers import RIVALS, Contrasts, contrasts, marker_table, refit_frequencies, with_controls
+from gpuxspace.describe.markers import (
+    RIVALS,
+    Contrasts,
+    contrasts,
+    marker_table,
+    of_every_assay,
+    refit_frequencies,
+    with_controls,
+)
 from gpuxspace.device.devices import to_host
 from gpuxspace.inference.grouping import Grouping
 from gpuxspace.inference.refits import Subsample
@@ -60,36 +70,51 @@ class Describer(NamedTuple):
         if grouping.jaccard is not None:
             subtypes = np.arange(k).repeat(len(grouping.jaccard))
             tables["stability"] = pd.DataFrame({"subtype": subtypes, "jaccard": grouping.jaccard.T.ravel()})
+        if self.prepared.part.rows.assays is not None and k > 1:
+            tables["assays"] = carried_by_assays(self.prepared, self.fit, labels)
         if self.cohort.gene_sets:
             tables["gene_sets"] = pathway_table(self.cohort.gene_sets, mean_shap)
-        shareable = pooled(classifier, self.fit.encoded.coordinates, labels)
+        shareable = pooled(classifier, self.fit.coordinates, labels)
         return Level(
             summary, tables, shareable, np.zeros((0, 0), np.int16) if labelings is None else labelings.astype(np.int16)
         )
 
     def _mean_explanations(self, labels: np.ndarray, k: int) -> np.ndarray:
-        prepared, explanations = self.prepared, self.fit.explanations
+        prepared = self.prepared
         means = np.zeros((k, prepared.part.rows.shape[1]))
-        if len(explanations.columns):
-            means[:, explanations.columns] = class_moments(
-                prepared.device, explanations.values, labels[prepared.cases], k
-            ).mean
+        for assay in (each for each in self.fit.assays if len(each.explanations.columns)):
+            own, explanations = labels[prepared.cases[assay.part.cases_among(prepared.part)]], assay.explanations
+            columns = assay.part.span.start + explanations.columns
+            means[:, columns] = class_moments(prepared.device, explanations.values, own, k).mean
         return means
 
     def _markers(self, grouping: Grouping, mean_shap: np.ndarray) -> pd.DataFrame:
-        """Among all the features, whichever the recipe saw."""
-        prepared, part = self.prepared, self.prepared.part
+        """For each assay, among all its features, whichever the recipe saw."""
+        prepared, part, tables = self.prepared, self.prepared.part, {}
         classes = with_controls(part.is_case, grouping.partition.labels[prepared.cases])
-        moments = part.rows.moments(prepared.device, classes, grouping.k + 1)
-        best = contrasts(prepared.device.host, moments, RIVALS)
-        frequencies = None if grouping.jaccard is None else self._refit_frequencies(grouping, best)
-        return marker_table(best, moments, mean_shap, self.cohort.feature_names, frequencies)
+        of_all = part.rows.moments(prepared.device, classes, grouping.k + 1)
+        for assay in prepared.assays:
+            moments, names = assay.own(of_all), self.cohort.feature_names[assay.span]
+            best = contrasts(prepared.device.host, moments, RIVALS)
+            frequencies = None if grouping.jaccard is None else self._refit_frequencies(grouping, assay, best)
+            tables[assay.name] = marker_table(best, moments, mean_shap[:, assay.span], names, frequencies)
+        return tables[assay.name] if part.rows.assays is None else of_every_assay(tables)
 
-    def _refit_frequencies(self, grouping: Grouping, best: Contrasts) -> np.ndarray:
+    def _refit_frequencies(self, grouping: Grouping, assay: AssaySamples, best: Contrasts) -> np.ndarray:
         assert self.resamples is not None
         assert self.resamples.kept is not None
         device, subsample, rivals = self.prepared.device, self.subsample, np.unique(best.features)
-        values = to_host(self.prepared.part.rows.subset(subsample.positions).features(rivals).values(device))
+        rows = self.prepared.part.rows.subset(subsample.positions).features(assay.span.start + rivals)
         labels, labelings = grouping.partition.labels[subsample.cases], self.resamples.labelings[grouping.k]
-        is_case, kept = subsample.samples.is_case, self.resamples.kept
+        is_case, values = subsample.samples.is_case, to_host(rows.values(device))
+        if not assay.samples.has_controls and not is_case.all():
+            values = np.where(is_case[:, None], values, np.float32(np.nan))
+        kept = self.resamples.kept
         return refit_frequencies(device.host, best.features, rivals, values, is_case, labels, labelings, kept)
+
+
+def carried_by_assays(prepared: Prepared, fit: FittedRecipe, labels: np.ndarray) -> pd.DataFrame:
+    assays = prepared.everyone.rows.assays
+    assert assays is not None
+    has = dict(zip(assays.names, assays.measured[prepared.everyone.cases].T, strict=True))
+    return assay_table(fit.measured, fit.blocks, has, labels)

@@ -28,7 +28,8 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     n, p = samples.rows.shape
     paper = settings.recipe == "paper"
     fitted = n if evaluating else samples_prepared(samples, settings)
-    seen = p if paper else min(p, tuning.size.screened_features)
+    widths = [span.stop - span.start for _, span in samples.rows.by_assay().values()]
+    seen = p if paper else sum(min(width, tuning.size.screened_features) for width in widths)
     cases = len(samples.cases) * fitted // n
     trained = (n if paper else fitted) if samples.has_controls else 2 * fitted
     foil = 0 if samples.has_controls else 4 * trained * seen

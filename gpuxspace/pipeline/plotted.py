@@ -1,6 +1,7 @@
 """The numbers behind the report's figures of the cases."""
 
 import math
+from dataclasses import replace
 from typing import ClassVar
 from weakref import WeakKeyDictionary
 
@@ -13,9 +14,11 @@ from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.embed.shared import EmbeddingSpace
 from gpuxspace.engines.runner import Runner
-from gpuxspace.pipeline.assignment import SubtypeModel
+from gpuxspace.pipeline.model import SubtypeModel
 from gpuxspace.recipes.paper import explanation_space
 from gpuxspace.recipes.preparation import Prepared
+from gpuxspace.recipes.views import spans
+from gpuxspace.trees.explanations import Explanations
 
 MAX_POINTS = 3000
 FIGURE_TABLES = "spaces", "heatmap"
@@ -57,7 +60,7 @@ def figure_tables(
     device, engine = runner.device, runner.engine
     calls = calls.iloc[plotted.cases][["sample_id", "subtype"]].reset_index(drop=True)
     values = plotted.take_values(device)
-    explanations = runner.explain(model.encoder.ensemble, values)
+    explanations = explained(runner, model, values)
     spaces = {
         "feature": EmbeddingSpace(device, imputed(device, values)),
         "explanation": explanation_space(device, explanations),
@@ -68,6 +71,18 @@ def figure_tables(
             embeddings[[f"{name}_{reduction}_1", f"{name}_{reduction}_2"]] = to_host(plane.value)
     heatmap = _heatmap(to_host(explanations.values), model.feature_names[explanations.columns], calls)
     return {"spaces": embeddings, "heatmap": heatmap}
+
+
+def explained(runner: Runner, model: SubtypeModel, values: Array) -> Explanations:
+    """By each assay's forest, side by side. A sample that lacks an assay has zeros for it."""
+    if len(model.assays) == 1:
+        return runner.explain(model.assays[0].encoder.ensemble, values)
+    xp, parts = runner.device.xp, []
+    for assay, span in zip(model.assays, spans([len(each.feature_names) for each in model.assays]), strict=True):
+        own = runner.explain(assay.encoder.ensemble.widened(np.arange(span.start, span.stop), values.shape[1]), values)
+        parts.append(replace(own, values=own.values * ~xp.isnan(values[:, span]).all(axis=1, keepdims=True)))
+    columns, base_value = np.concatenate([own.columns for own in parts]), sum(own.base_value for own in parts)
+    return Explanations(xp.hstack([own.values for own in parts]) / len(parts), columns, base_value / len(parts))
 
 
 def relabelled(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

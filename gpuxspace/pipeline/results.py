@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpuxspace.describe.survival import Outcomes, compare_survival
 from gpuxspace.errors import InputError
-from gpuxspace.pipeline.assignment import SubtypeModel
+from gpuxspace.pipeline.model import SubtypeModel
 from gpuxspace.pipeline.pooling import pooled
 from gpuxspace.recipes.fitted import Classifier
 

@@ -24,6 +24,7 @@ class Background(NamedTuple):
     certainty: np.ndarray  # that each feature differs between cases and controls
     plain: Axes  # the controls' axes in the features' own units: those to damp, and one more
     standardised: Axes
+    signal: float = 1.0  # beside other assays: from 0 for pure noise to 1
 
     @classmethod
     def of(cls, device: Device, samples: CaseControl, moments: Moments, parameters: Parameters) -> "Background":

@@ -1,6 +1,7 @@
 """The paper's recipe: fully grown trees, TreeSHAP, and agglomerative clustering of the cases' explanations."""
 
 import logging
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from gpuxspace.linalg.space import Space
 from gpuxspace.options import Settings
 from gpuxspace.recipes.background import Background
 from gpuxspace.recipes.encoder import Encoded, Encoder
-from gpuxspace.recipes.fitted import FittedRecipe, Partition
+from gpuxspace.recipes.fitted import FittedAssay, FittedRecipe, Partition
 from gpuxspace.recipes.foil import with_foil
 from gpuxspace.recipes.preparation import Prepared, is_exact
 from gpuxspace.recipes.views import View, transform_views
@@ -31,7 +32,7 @@ log = logging.getLogger("gpuxspace")
 
 
 def fit_paper(
-    runner: Runner, prepared: Prepared, settings: Settings, background: Background | None = None
+    runner: Runner, prepared: Prepared, settings: Settings, backgrounds: Mapping[str, Background] = {}
 ) -> FittedRecipe:
     """The controls only train the model, so there is no use for a background."""
     device, clock, tuning = runner.device, runner.clock, settings.parameters
@@ -63,7 +64,8 @@ def fit_paper(
     else:
         encoded = encoder.encode_all(runner, samples.rows.subset(samples.cases))
         partitions = _by_micro_clusters(runner, encoded.coordinates, settings)
-    return FittedRecipe(encoder, partitions, encoded, model, np.arange(samples.size), explanations)
+    assay = FittedAssay(prepared.assays[0], encoder, model, np.arange(samples.size), explanations, encoded.p_case)
+    return FittedRecipe([assay], partitions, encoded.coordinates, encoded.coordinates)
 
 
 def explanation_space(device: Device, explanations: Explanations) -> EmbeddingSpace:

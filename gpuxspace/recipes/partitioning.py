@@ -1,6 +1,6 @@
 """From the default recipe's coordinates to k clusters: in one fit, or as the consensus of many."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +14,9 @@ from gpuxspace.cluster.prototypes import Prototypes, nearest_of
 from gpuxspace.cluster.smoothing import smoothed
 from gpuxspace.device.devices import Device
 from gpuxspace.engines.runner import Runner
+from gpuxspace.linalg.space import squared_norms
 from gpuxspace.options import Settings
-from gpuxspace.parameters import ClusteringParameters
+from gpuxspace.parameters import ClusteringParameters, Parameters
 from gpuxspace.recipes.fitted import FittedRecipe, Partition
 from gpuxspace.recipes.views import columns_of
 
@@ -23,30 +24,39 @@ _RECLUSTER_STREAM = 3  # of random numbers
 
 
 def partition_cases(
-    runner: Runner, fitted: np.ndarray, linear: np.ndarray, every: np.ndarray, settings: Settings
+    runner: Runner, fit: FittedRecipe, fitted_cases: np.ndarray, settings: Settings
 ) -> dict[int, Partition]:
     """Cluster the coordinates of the cases that the views saw, or of some of them, and label every case."""
+    assert fit.linear is not None
     host, tuning = runner.device.host, settings.parameters.clustering
-    chosen = clustered_cases(len(fitted), settings)
-    if len(chosen) < len(fitted):
+    chosen = clustered_cases(len(fitted_cases), settings)
+    if len(chosen) < len(fitted_cases):
         runner.clock.approximate("clustering", f"fitted on {len(chosen):,} cases, then applied to every case")
-    points = fitted[chosen].astype(np.float64)
-    contracted = smoothed(host, points, tuning)
-    islands = find_islands(host, linear[chosen], settings.ks, tuning)
+    points = fit.coordinates[fitted_cases[chosen]].astype(np.float64)
+    contracted = _contracted(host, points, list(fit.blocks.values()), settings.parameters)
+    islands = find_islands(host, fit.linear[chosen], settings.ks, tuning)
 
     partitions, emptied = {}, []
     for k in settings.ks:
         start, k_means_converged = _around_islands(host, contracted, islands[k], k, settings.seed, tuning)
         mixture = fit_mixture(points, start, k, tuning)
-        partition = _called_by(host, mixture, every)
+        partition = _called_by(host, mixture, fit.measured)
         if partition is None:
-            partition = _by_ward(host, every, k)
+            partition = _by_ward(host, fit.coordinates, k)
             emptied.append(str(k))
         partitions[k] = partition._replace(not_converged=() if k_means_converged else ("k-means",))
     if emptied:
         how = f"replaced by Ward's linkage at k = {', '.join(emptied)}, where it left a cluster empty"
         runner.clock.approximate("mixture", how)
     return partitions
+
+
+def _contracted(host: Device, points: np.ndarray, assays: Sequence[slice], tuning: Parameters) -> np.ndarray:
+    if len(assays) > 1:
+        within = replace(tuning.clustering, smoothing_steps=tuning.fusion.smoothing_steps)
+        parts = [points[:, block] for block in assays]
+        points = np.hstack([smoothed(host, own.copy(), within) * np.sqrt(squared_norms(own).mean()) for own in parts])
+    return smoothed(host, points, tuning.clustering)
 
 
 def clustered_cases(n_cases: int, settings: Settings) -> np.ndarray:
@@ -84,7 +94,7 @@ def _by_ward(host: Device, coordinates: np.ndarray, k: int) -> Partition:
 
 def partition_like(
     host: Device,
-    every: np.ndarray,
+    fit: FittedRecipe,
     cases: np.ndarray,
     labels: np.ndarray,
     k: int,
@@ -99,22 +109,24 @@ def partition_like(
     if len(np.unique(labels)) < k:
         return None
     steps = tuning.mixture_steps if refine else 1
-    mixture = fit_mixture(every[cases].astype(np.float64), labels, k, replace(tuning, mixture_steps=steps))
-    return _called_by(host, mixture, every)
+    mixture = fit_mixture(fit.coordinates[cases].astype(np.float64), labels, k, replace(tuning, mixture_steps=steps))
+    return _called_by(host, mixture, fit.measured)
 
 
 def reclusterer(
     host: Device, fit: FittedRecipe, fitted_cases: np.ndarray, cases: np.ndarray, settings: Settings
 ) -> Callable[[int], np.ndarray]:
-    """A cheap stand-in for a refit: cluster most of `cases` again, with the views weighted at random.
+    """A cheap stand-in for a refit: cluster most of `cases` again, with the views or the assays weighted at random.
 
     The function takes a number, and returns (ks, cases) labels. Islands stay as the fit found them.
     """
     assert fit.linear is not None
     resampling = settings.parameters.stability
     tuning = replace(settings.parameters.clustering, k_means_starts=resampling.k_means_starts)
-    views = list(columns_of(fit.encoder.views).values())
-    coordinates = fit.encoded.coordinates[cases].astype(np.float64)
+    assays = list(fit.blocks.values())
+    leading = next(assay.encoder for assay in fit.assays if assay.encoder.width)
+    views = assays if len(assays) > 1 else list(columns_of(leading.views).values())
+    coordinates = fit.coordinates[cases].astype(np.float64)
     among_fitted = np.searchsorted(fitted_cases, cases)
     islands = {
         k: islands_among(fit.linear, partition.labels[fitted_cases], tuning)[among_fitted]
@@ -130,7 +142,7 @@ def reclusterer(
         for view, weight in zip(views, rng.dirichlet([resampling.view_concentration] * len(views)), strict=True):
             points[:, view] *= np.sqrt(weight)
         kept = np.union1d(rng.permutation(len(points))[:size], on_an_island)
-        contracted, seed = smoothed(host, points[kept], tuning), int(rng.integers(2**31))
+        contracted, seed = _contracted(host, points[kept], assays, settings.parameters), int(rng.integers(2**31))
         labelings = np.empty((len(settings.ks), len(points)), np.int64)
         for labels, k in zip(labelings, settings.ks, strict=True):
             clusters, _ = _around_islands(host, contracted, islands[k][kept], k, seed, tuning)

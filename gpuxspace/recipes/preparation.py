@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuxspace.cohort.case_control import CaseControl
+from gpuxspace.cohort.case_control import AssaySamples, CaseControl
 from gpuxspace.cohort.moments import Moments
 from gpuxspace.device.devices import Device
 from gpuxspace.device.team import Array
@@ -19,14 +19,15 @@ class Prepared:
     everyone: CaseControl
     positions: np.ndarray  # of the samples that the views are fitted on: all of them, unless they are very many
     part: CaseControl  # those samples, loaded unless they stay sparse
-    depths: np.ndarray | None = None  # their total counts, if they became log-CPM
+    depths: np.ndarray | None = None  # (those samples, assays): total counts, where they became log-CPM
     edges: Array | None = None  # of the forest's bins, which all refits share
 
     @classmethod
     def of(cls, device: Device, samples: CaseControl, settings: Settings) -> "Prepared":
         positions = samples.subsample(samples_prepared(samples, settings), settings.seed)
         part = samples.subset(positions)
-        depths = np.empty(part.size) if part.rows.transformation.name == "log-cpm" else None
+        transforms = part.rows.transformation.names
+        depths = np.empty((part.size, len(transforms))) if "log-cpm" in transforms else None
         if not stays_sparse(part, settings):
             return cls(device, samples, positions, part._replace(rows=part.rows.loaded(device, depths)), depths)
         prepared = cls(device, samples, positions, part, depths)
@@ -37,6 +38,14 @@ class Prepared:
     def moments(self) -> Moments:
         """Of the part's controls, and of its cases."""
         return self.part.rows.moments(self.device, self.part.is_case)
+
+    @cached_property
+    def assays(self) -> list[AssaySamples]:
+        """Of the part."""
+        return self.part.by_assay()
+
+    def moments_of(self, assay: AssaySamples) -> Moments:
+        return assay.own(self.moments)
 
     @property
     def cases(self) -> np.ndarray:
@@ -51,6 +60,7 @@ class Prepared:
         """Give every sample a group."""
         self.everyone = self.everyone._replace(groups=groups)
         self.part = self.part._replace(groups=groups[self.positions])
+        self.assays = self.part.by_assay()
 
 
 def stays_sparse(samples: CaseControl, settings: Settings) -> bool:

@@ -52,8 +52,12 @@ def side_by_side(views: Sequence[View], scores: Mapping[str, np.ndarray]) -> np.
 
 def columns_of(views: Sequence[View]) -> dict[str, slice]:
     """Where each view lies, when these stand side by side."""
-    ends = np.cumsum([view.components for view in views]).tolist()
-    return {view.name: slice(end - view.components, end) for view, end in zip(views, ends, strict=True)}
+    return dict(zip((view.name for view in views), spans([view.components for view in views]), strict=True))
+
+
+def spans(widths: Sequence[int]) -> list[slice]:
+    ends = np.cumsum(widths).tolist()
+    return [slice(end - width, end) for width, end in zip(widths, ends, strict=True)]
 
 
 def view_scores(device: Device, views: Sequence[View], inputs: Inputs) -> dict[str, np.ndarray]:

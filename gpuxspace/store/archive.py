@@ -16,9 +16,16 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.errors import InputError
-from gpuxspace.pipeline.assignment import SubtypeModel
+from gpuxspace.pipeline.model import SubtypeModel
 from gpuxspace.pipeline.results import Level, RunResults
-from gpuxspace.store.model_format import restored_classifier, restored_model, stored_classifier, stored_model
+from gpuxspace.store.model_format import (
+    restored_classifier,
+    restored_model,
+    stored_classifier,
+    stored_model,
+    under,
+    with_prefix,
+)
 
 FORMAT_VERSION = 2
 MODEL_NAME, CASES_NAME = "model.npz", "cases.npz"
@@ -59,7 +66,7 @@ def _stored_cases(results: RunResults, identity: str) -> Stored:
         classifier, classifier_arrays = stored_classifier(level.classifier)
         levels[k] = {"summary": level.summary, "tables": level_tables, "classifier": classifier}
         level_arrays |= classifier_arrays | {"resamples": level.resamples}
-        arrays |= {f"k{k}.{key}": array for key, array in level_arrays.items()}
+        arrays |= with_prefix(f"k{k}.", level_arrays)
     return {"model": identity, "summary": results.summary, "tables": tables, "levels": levels}, arrays
 
 
@@ -141,7 +148,7 @@ def _with_cases(model: SubtypeModel, document: dict[str, Any], arrays: Mapping[s
 
 
 def _level(prefix: str, document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Level:
-    own = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+    own = under(prefix, arrays)
     classifier = restored_classifier(document["classifier"], own)
     return Level(document["summary"], _tables(document, own), classifier, own["resamples"])
 

@@ -9,9 +9,10 @@ from gpuxspace.cluster.mixture import Mixture
 from gpuxspace.cluster.prototypes import Prototypes
 from gpuxspace.cohort.adjustment import Term
 from gpuxspace.cohort.moments import Scaler
-from gpuxspace.pipeline.assignment import SubtypeModel, TrainingRange
+from gpuxspace.pipeline.model import AssayModel, SubtypeModel, TrainingRange
 from gpuxspace.recipes.encoder import Encoder
 from gpuxspace.recipes.fitted import Classifier
+from gpuxspace.recipes.fusion import Blend
 from gpuxspace.recipes.views import View
 from gpuxspace.trees.ensemble import LEAF, NODE_TYPES, Ensemble, Nodes
 
@@ -28,6 +29,7 @@ _NODES: Keys = {
     "nodes.value": "value",
 }
 _SCALER: Keys = {"scaler.mean": "mean", "scaler.deviation": "deviation"}
+_BLEND: Keys = {"blend.centre": "centre", "blend.matrix": "matrix"}
 _TERM: Keys = {"name": "name", "levels": "levels", "centre": "centre"}
 _VIEW: Keys = {
     "name": "name",
@@ -72,16 +74,36 @@ def restored_classifier(name: str, arrays: Arrays) -> Classifier:
     return kind(**_fields(arrays, keys))
 
 
+def with_prefix(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    return {prefix + key: array for key, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+
+
 def stored_model(model: SubtypeModel) -> tuple[Document, dict[str, np.ndarray]]:
+    classifier, arrays = stored_classifier(model.classifier)
+    document: Document = {
+        "terms": [_stored(term, _TERM) for term in model.terms],
+        "classifier": classifier,
+        "assays": [],
+    }
+    for at, (entry, own) in enumerate(map(_stored_assay, model.assays)):
+        document["assays"].append(entry)
+        arrays |= with_prefix(f"assay{at}.", own)
+    return document, arrays
+
+
+def _stored_assay(model: AssayModel) -> tuple[Document, dict[str, np.ndarray]]:
     encoder, views = model.encoder, model.encoder.views
-    classifier, classifier_arrays = stored_classifier(model.classifier)
     unread = np.zeros((len(model.feature_names), 0), np.float32)
     axes = {key: [view.axes for view in views if view.reads == reads] for reads, key in _AXES.items()}
     optional = {"effects": model.effects, "abundance": model.abundance}
     arrays = {
         **_stored(encoder.ensemble.nodes, _NODES),
         **_stored(encoder.scaler, _SCALER),
-        **classifier_arrays,
+        **({} if encoder.blend is None else _stored(encoder.blend, _BLEND)),
         "tree_starts": encoder.ensemble.starts,
         **{key: np.hstack(parts or [unread]) for key, parts in axes.items()},
         "origin": np.concatenate([view.origin for view in views]),
@@ -89,23 +111,29 @@ def stored_model(model: SubtypeModel) -> tuple[Document, dict[str, np.ndarray]]:
         **{key: array for key, array in optional.items() if array is not None},
     }
     document = {
+        "name": model.name,
         "feature_names": model.feature_names.tolist(),
         "transform": model.transform,
         "had_controls": model.had_controls,
-        "terms": [_stored(term, _TERM) for term in model.terms],
         "intercept": float(encoder.ensemble.intercept),
         "log_odds": encoder.log_odds,
         "max_score": encoder.max_score,
         "views": [_stored(view, _VIEW) for view in views],
         "envelope": _stored(model.training_range, _TRAINING_RANGE),
-        "classifier": classifier,
     }
     return document, arrays
 
 
 def restored_model(document: Document, arrays: Arrays) -> SubtypeModel:
     if document["format_version"] == 1:
-        document = document | _implied_by_format_1(document, arrays)
+        assays = [_restored_assay(document | _implied_by_format_1(document, arrays), arrays)]
+    else:
+        assays = [_restored_assay(entry, under(f"assay{at}.", arrays)) for at, entry in enumerate(document["assays"])]
+    terms = [Term(**_fields(term, _TERM)) for term in document["terms"]]
+    return SubtypeModel(assays, terms, restored_classifier(document["classifier"], arrays))
+
+
+def _restored_assay(document: Document, arrays: Arrays) -> AssayModel:
     names = np.array(document["feature_names"], object)
     encoder = Encoder(
         ensemble=Ensemble(Nodes(**_fields(arrays, _NODES)), arrays["tree_starts"], document["intercept"], len(names)),
@@ -113,16 +141,16 @@ def restored_model(document: Document, arrays: Arrays) -> SubtypeModel:
         scaler=Scaler(**_fields(arrays, _SCALER)),
         max_score=document["max_score"],
         views=_restored_views(document["views"], arrays),
+        blend=Blend(**_fields(arrays, _BLEND)) if "blend.matrix" in arrays else None,
     )
-    model = SubtypeModel(
+    model = AssayModel(
+        name=document["name"],
         feature_names=names,
         transform=document["transform"],
-        terms=[Term(**_fields(term, _TERM)) for term in document["terms"]],
         effects=arrays.get("effects"),
         encoder=encoder,
         importance=arrays["importance"],
         training_range=TrainingRange(**_fields(document["envelope"], _TRAINING_RANGE)),
-        classifier=restored_classifier(document["classifier"], arrays),
         abundance=arrays.get("abundance"),
         had_controls=document["had_controls"],
     )
@@ -131,14 +159,14 @@ def restored_model(document: Document, arrays: Arrays) -> SubtypeModel:
 
 
 def _implied_by_format_1(document: Document, arrays: Arrays) -> Document:
-    """It listed no views: each recipe had its own, all with as many components."""
+    """It had one matrix, and listed no views: each recipe had its own, all with as many components."""
     is_default = document["summary"]["settings"]["recipe"] == "default"
     inputs = {"explanations": "explanations"}
     if is_default:
         inputs |= {"damped features": "features", "weighted features": "features"}
     common = {"components": arrays["shap_axes"].shape[1], "unit_length": is_default, "weight": 1.0}
     views = [{"name": name, "reads": reads, **common} for name, reads in inputs.items()]
-    return {"max_score": 5.0, "had_controls": True, "views": views}
+    return {"name": "", "max_score": 5.0, "had_controls": True, "views": views}
 
 
 def _restored_views(entries: list[Document], arrays: Arrays) -> list[View]:
@@ -153,7 +181,7 @@ def _restored_views(entries: list[Document], arrays: Arrays) -> list[View]:
     return views
 
 
-def _require_consistent(model: SubtypeModel) -> None:
+def _require_consistent(model: AssayModel) -> None:
     """Kernels do not check their indices, so a model from a file is checked here."""
     ensemble, n_features = model.encoder.ensemble, len(model.feature_names)
     nodes, starts = ensemble.nodes, ensemble.starts

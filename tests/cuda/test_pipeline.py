@@ -16,7 +16,9 @@ pytestmark = pytest.mark.cuda
 
 
 def assert_same_forest(found, expected):
-    for ours, theirs in zip(*(run._results.model.encoder.ensemble.nodes for run in (found, expected)), strict=True):
+    for ours, theirs in zip(
+        *(run._results.model.assays[0].encoder.ensemble.nodes for run in (found, expected)), strict=True
+    ):
         np.testing.assert_array_equal(ours, theirs)
 
 
@@ -67,6 +69,17 @@ def test_a_run_without_controls_agrees_with_the_cpu(cupy, tune):
     found, expected = (gx.discover(values[is_case], device=name, **options) for name in ("cuda", "cpu"))
     assert_same_forest(found, expected)
     assert found.labels.tolist() == expected.labels.tolist()
+
+
+def test_several_assays_agree_with_the_cpu(cupy, tune):
+    tune(stability={"rounds": 1, "folds": 2})
+    cohort = gx.simulate(70, 40, subtypes=2, assays=2)
+    options = {"label": "status", "case": "case", "k": 2, "null_draws": 1, "trees": 6, "transform": "rna=log2"}
+    found, expected = (gx.discover(cohort, device=name, **options) for name in ("cuda", "cpu"))
+    assert_same_forest(found, expected)
+    assert found.labels.tolist() == expected.labels.tolist()
+    np.testing.assert_allclose(found.assays()["share"], expected.assays()["share"], atol=0.01)
+    assert found.assign(cohort, device="cuda")["subtype"].equals(expected.assign(cohort, device="cpu")["subtype"])
 
 
 def test_a_batch_shares_the_card(cupy, tmp_path, monkeypatch):
