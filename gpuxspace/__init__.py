@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from gpuxspace.api.estimator import ExplanationSpace
     from gpuxspace.api.result import Discovery, load
     from gpuxspace.api.stages import explain, isomap, pca, tsne, ward
+    from gpuxspace.api.validation import Validation
     from gpuxspace.batches.batch import batch
     from gpuxspace.cohort.model import Cohort
     from gpuxspace.cohort.simulation import simulate
@@ -20,6 +21,7 @@ __all__ = [
     "Discovery",
     "ExplanationSpace",
     "InputError",
+    "Validation",
     "batch",
     "discover",
     "evaluate",
@@ -42,6 +44,7 @@ _HOMES = {
     "api.analyses": ("discover", "evaluate"),
     "batches.batch": ("batch",),
     "api.result": ("Discovery", "load"),
+    "api.validation": ("Validation",),
     "api.estimator": ("ExplanationSpace",),
     "api.stages": ("explain", "isomap", "pca", "tsne", "ward"),
 }

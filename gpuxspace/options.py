@@ -16,6 +16,8 @@ from gpuxspace.errors import InputError, listing, require_choice, whole_number
 DEFAULT_TREES = {"default": 300, "paper": 100}
 FOIL_TREES = 100  # the default recipe's without controls, where the explanations mostly repeat the features
 
+VALIDATION_OPTIONS = ("no_controls", "transform", "covariate", "group", "survival", "compare", "seed")
+
 Group = TypeVar("Group")
 
 
@@ -48,6 +50,20 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Naming:
+    feature_names: Annotated[
+        Any, Help("TABLE", "Two columns, such as Ensembl id and symbol. Features match by either.", Path, str)
+    ] = None
+
+
+@dataclass(frozen=True)
+class Calling:
+    align: Annotated[
+        bool, Help("", "Bring a cohort from another platform onto the training scale.", bool, flags=("--align",))
+    ] = False
+
+
+@dataclass(frozen=True)
 class Labels:
     """Who is a case. From Python, a value for each sample can stand in for a column's name, here and in `Design`."""
 
@@ -69,6 +85,7 @@ class Design(Labels):
     adjust: Annotated[Any, Help("COLUMN", "Regress this out. The controls lead the fit.", list[str], _Columns)] = None
     group: Annotated[Any, Help("COLUMN", "Keep one patient's samples together.")] = None
     survival: Annotated[Any, Help("TIME,EVENT", "Compare the subtypes' survival.", str, _Columns)] = None
+    compare: Annotated[Any, Help("COLUMN", "Published classes to compare with. They never enter the verdict.")] = None
     gene_sets: Annotated[str | Path | None, Help("FILE.gmt", "Sum explanations by gene set.", Path, str)] = None
 
 
@@ -210,6 +227,8 @@ class Option(NamedTuple):
 
 _PANELS: dict[Any, str] = {
     Reading: "Cohort",
+    Naming: "Cohort",
+    Calling: "Cohort",
     Labels: "Cohort",
     Design: "Subtypes",
     Method: "Method",
@@ -236,6 +255,15 @@ def options_in(*parts: Any) -> list[Option]:
     for part in parts:
         names += [part] if isinstance(part, str) else [each.name for each in fields(part)]
     return [OPTIONS[name] for name in names if name in OPTIONS]
+
+
+def design_of(given: Mapping[str, Any], name: str, labels: Any) -> Design:
+    """The labels may come as an argument of their own, under this name."""
+    if labels is None:
+        return chosen(Design, given)
+    if given.get("label") is not None:
+        raise InputError(f"give the labels once: as {name}, or as label")
+    return chosen(Design, {**given, "label": labels})
 
 
 def settings_of(given: Mapping[str, Any]) -> Settings:

@@ -142,6 +142,7 @@ class StabilityParameters:
     rounds: int = 4  # With half as many refits, two seeds' consensuses agree much less.
     tree_share: float = 0.5  # of the default recipe's trees, in a refit; the consensus averages over 20 forests
     stable: float = 0.75  # the Jaccard index from which a cluster is usually called stable (Hennig 2008)
+    steadier: float = 1.4  # in log-odds: the consensus keeps a held-out case's subtype more often than one refit does
     # Without refits, only the clustering is repeated.
     reclustered_cases: int = 1000  # at most, each time
     view_concentration: float = 3.0  # of the views' random weights, which stand in for the luck of the forest
@@ -207,6 +208,58 @@ class SequentialParameters:
 
 
 @dataclass(frozen=True)
+class ProfileParameters:
+    """What a model keeps of its cases, to know a stranger. In a large cohort, 95% of real cases stay called."""
+
+    strange_cases: float = 0.01  # the share of held-out cases that may be taken for strangers
+    control_like_cases: float = 0.015  # and that may be taken for controls;
+    doubt: float = 0.75  # under even odds, so many more over the root of their number, as few cases fix no quantile
+    useful_reach: float = 0.5  # of the usual case's strangeness, on the other side of noise's
+    factors: int = 128  # Another organ has the first few too.
+    cases_per_factor: int = 4  # With fewer, the factors would disclose single cases.
+    side: int = 512  # The cases or the features are at most so many, as their eigenvectors take cubic time.
+    most_cases: int = 2500
+    folds: int = 5
+    held_out_cases: int = 400  # Folds are left out until there are so many.
+
+
+@dataclass(frozen=True)
+class AlignmentParameters:
+    least_cases: int = 20  # without controls; the mean of fewer is off by a quarter of a standard deviation
+    least_values: int = 3  # for a feature's offset
+    least_share: float = 0.1  # of the model's features must be shared,
+    least_features: int = 3  # and at least so many;
+    enough_features: int = 200  # but so many are always enough.
+    markers: int = 100  # of each subtype, from which the mix is estimated
+    half_weight_t: float = 2.0  # Weaker markers are partly the training cohort's luck.
+    most_cases: int = 2000
+    steps: int = 15
+    prior: float = 0.1  # the weight of the training mix, as a share of the new cases
+    majority: float = 0.8  # of one subtype, in each further start
+    most_starts: int = 12
+    clearly_better: float = 0.5  # nats a case, by which another start must beat that from the training mix
+    control_like_cases: float = 0.1  # the most of its own cases that a cohort's controls may cost
+    stray: float = 4.0  # standard deviations by which a sample must be stranger than its cohort
+    least_likeness: float = 0.1  # of the training cases' strangeness; a cohort with less has other features, or noise
+
+
+@dataclass(frozen=True)
+class ReplicationParameters:
+    """When a subtype has replicated."""
+
+    least_cases: int = 5
+    markers: int = 50  # of each subtype
+    null_centroids: int = 1000  # sets of them
+    compared_groups: int = 199  # of their groups, those nearest in size
+    level: float = 0.05  # for the in-group proportion; the other two tests make up for testing each subtype
+    marker_agreement: float = 0.5  # a cosine
+    marker_size: float = 0.4  # of the training effects, which selection has inflated and another platform blurs
+    alone: float = 0.85  # of the cases; beside controls, a subtype with so many is tested by its markers alone
+    marker_size_alone: float = 0.6  # Cases halfway between two subtypes would have 0.5.
+    jaccard: float = 0.5  # Below it, a cluster has dissolved (Hennig 2008).
+
+
+@dataclass(frozen=True)
 class Parameters:
     size: SizeParameters = SizeParameters()
     forest: ForestParameters = ForestParameters()
@@ -223,6 +276,9 @@ class Parameters:
     shared_groups: SharedGroupParameters = SharedGroupParameters()
     confounding: ConfoundingParameters = ConfoundingParameters()
     verdict: VerdictParameters = VerdictParameters()
+    profile: ProfileParameters = ProfileParameters()
+    alignment: AlignmentParameters = AlignmentParameters()
+    replication: ReplicationParameters = ReplicationParameters()
 
 
 DEFAULTS = Parameters()

@@ -134,7 +134,9 @@ def test_the_weakest_split_is_the_least_silhouette_of_a_pair(seed):
     rng, k = np.random.default_rng(seed), 2 + seed
     labels = rng.permutation(70) % k
     points = (rng.standard_normal((70, 5)) + 2 * rng.standard_normal((k, 5))[labels]).astype(np.float32)
-    found = Layout(points, None).tightness(Device(2), [labels % 2, labels], DEFAULTS.clustering)
+    found = Layout(points, None, np.zeros(len(points), bool)).tightness(
+        Device(2), [labels % 2, labels], DEFAULTS.clustering
+    )
     pairs = {(a, b): np.isin(labels, (a, b)) for b in range(k) for a in range(b)}
     splits = {pair: silhouette_score(points[both], labels[both]) for pair, both in pairs.items()}
     assert found.silhouette == pytest.approx(

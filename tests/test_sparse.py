@@ -38,14 +38,14 @@ def test_prepared_rows_and_their_moments_are_numpys(form, transform):
     np.testing.assert_allclose(rows.values(CPU), expected, rtol=1e-6)
     np.testing.assert_array_equal(portable(rows.subset(slice(9, 20))).values(CPU), rows.values(CPU)[9:20])
 
-    classes, depths = rng.integers(3, size=len(chosen)), np.zeros(len(chosen))
+    classes, depths = rng.integers(3, size=len(chosen)), np.zeros((len(chosen), 1))
     moments = rows.moments(CPU, classes, depths=depths)
     for code, (count, mean, squares) in enumerate(zip(*moments, strict=True)):
         own = expected[classes == code]
         np.testing.assert_array_equal(count, (own == own).sum(axis=0))
         np.testing.assert_allclose(mean, np.nanmean(own, axis=0), rtol=1e-5)
         np.testing.assert_allclose(squares / count, np.nanvar(own, axis=0), rtol=1e-5)
-    np.testing.assert_array_equal(depths, totals * (transform == "log-cpm"))
+    np.testing.assert_array_equal(depths[:, 0], totals * (transform == "log-cpm"))
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,21 @@ from gpuxspace.api.keywords import takes
 from gpuxspace.api.result import CaseData, Discovery
 from gpuxspace.cohort.model import Cohort
 from gpuxspace.engines.runner import Runner, open_runner
-from gpuxspace.errors import InputError
+from gpuxspace.io.names import read_name_table, require_named, with_symbols
 from gpuxspace.io.reading import read
 from gpuxspace.io.sources import paths_of
-from gpuxspace.options import Design, Labels, Method, Placement, Reading, Settings, chosen, settings_of
+from gpuxspace.options import (
+    Design,
+    Labels,
+    Method,
+    Naming,
+    Placement,
+    Reading,
+    Settings,
+    chosen,
+    design_of,
+    settings_of,
+)
 from gpuxspace.pipeline.design import label_cohort, require_one_matrix
 from gpuxspace.pipeline.discovery import find_subtypes
 from gpuxspace.pipeline.evaluation import Evaluation, evaluate_spaces
@@ -22,7 +33,7 @@ from gpuxspace.store.provenance import provenance
 from gpuxspace.store.tables import plain, write_json, write_table
 
 
-@takes(Reading, Design, Settings, Placement)
+@takes(Reading, Naming, Design, Settings, Placement)
 def discover(cohort: Any, is_case: Any = None, **options: Any) -> Discovery:
     """Find subtypes among the cases, and test whether they are real.
 
@@ -42,9 +53,11 @@ def discover(cohort: Any, is_case: Any = None, **options: Any) -> Discovery:
         ('supported', 2)
     """
     settings = settings_of(options)
-    design = _design(options, "is_case", is_case)
+    design = design_of(options, "is_case", is_case)
     with open_runner(chosen(Placement, options), settings.engine, settings.model) as runner:
-        cohort = _as_cohort(runner, cohort, chosen(Reading, options), design)
+        names = read_name_table(source := options.get("feature_names"))
+        cohort = with_symbols(_as_cohort(runner, cohort, chosen(Reading, options), design), names, source)
+        require_named(cohort, names)
         results, samples, plotted = find_subtypes(runner, label_cohort(cohort, design, settings.transform), settings)
     levels = {k: level._replace(summary=plain(level.summary)) for k, level in results.levels.items()}
     results = results._replace(summary=plain(results.summary | provenance(runner, settings)), levels=levels)
@@ -79,7 +92,7 @@ def evaluate(
     """
     settings = chosen(Settings, options | {"recipe": "paper", "null_draws": 0})
     reading = chosen(Reading, options)
-    design = _design(options, "classes", classes)
+    design = design_of(options, "classes", classes)
     if output is not None:
         check_folder(output, overwrite, EVALUATION, [*paths_of(cohort), reading.samples])
     with open_runner(chosen(Placement, options), settings.engine, settings.model) as runner:
@@ -94,15 +107,6 @@ def evaluate(
     return evaluation.table
 
 
-def _design(options: dict[str, Any], name: str, labels: Any) -> Design:
-    """The labels may come as the second argument, under this name."""
-    if labels is None:
-        return chosen(Design, options)
-    if options.get("label") is not None:
-        raise InputError(f"give the labels once: as {name}, or as label")
-    return chosen(Design, options | {"label": labels})
-
-
 def _as_cohort(runner: Runner, data: Any, reading: Reading, design: Design) -> Cohort:
     if isinstance(data, Cohort) and all(given is None for given in vars(reading).values()):
         return data
@@ -112,12 +116,14 @@ def _as_cohort(runner: Runner, data: Any, reading: Reading, design: Design) -> C
 
 
 def _save_evaluation(evaluation: Evaluation, summary: Any, folder: str | Path, overwrite: bool) -> None:
-    from gpuxspace.report import figures
+    from gpuxspace.report.canvas import styled
+    from gpuxspace.report.scatters import REDUCTION_NAMES, spaces
 
-    picture = figures.render(figures.spaces, evaluation.embeddings, "class", tuple(figures.REDUCTION_NAMES))
+    with styled():
+        picture = spaces(evaluation.embeddings, len(evaluation.embeddings), "class", tuple(REDUCTION_NAMES)).picture()
     with new_folder(folder, overwrite, EVALUATION) as fresh:
         write_table(evaluation.table, fresh / "table1.tsv")
         write_table(evaluation.embeddings, fresh / "figure1.tsv")
-        (fresh / "figure1.png").write_bytes(picture.png)
-        (fresh / "figure1.svg").write_bytes(picture.svg)
+        for kind, content in picture._asdict().items():
+            (fresh / f"figure1.{kind}").write_bytes(content)
         write_json(summary, fresh / "summary.json")

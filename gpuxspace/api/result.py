@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,24 +10,26 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.api.keywords import takes
+from gpuxspace.api.plots import Plots
+from gpuxspace.api.second_cohort import call_subtypes, validate_subtypes
+from gpuxspace.api.validation import Validation
 from gpuxspace.cluster.consensus import together
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, select, to_host
 from gpuxspace.embed.shared import EmbeddingSpace
 from gpuxspace.engines.clock import Clock
 from gpuxspace.engines.native import NativeEngine
-from gpuxspace.engines.runner import Runner, open_runner
+from gpuxspace.engines.runner import Runner
 from gpuxspace.errors import InputError
-from gpuxspace.io.reading import read_new_samples
 from gpuxspace.io.stores import storable
-from gpuxspace.options import Placement, Reading, chosen
-from gpuxspace.pipeline.assignment import assign
-from gpuxspace.pipeline.plotted import FIGURE_TABLES, PlottedCases, explained, figure_tables, relabelled
+from gpuxspace.options import VALIDATION_OPTIONS, Calling, Labels, Naming, Placement, Reading
+from gpuxspace.pipeline.exhibits import Exhibits
+from gpuxspace.pipeline.plotted import PlottedCases, explained
 from gpuxspace.pipeline.results import RunResults
 from gpuxspace.store import archive
 from gpuxspace.store.folders import new_folder
-from gpuxspace.store.outputs import RUN
-from gpuxspace.store.tables import plain, write_json, write_table
+from gpuxspace.store.outputs import RUN, RUN_FIGURES
+from gpuxspace.store.tables import plain, write_json
 from gpuxspace.trees.explanations import Explanations
 
 
@@ -51,6 +53,7 @@ class Discovery:
         p_value: Against one population; None without null draws.
         verdict: A few fixed words; `summary["sentence"]` has the whole sentence.
         summary: The contents of summary.json.
+        plot: A method for each figure of the report, such as `plot.marker_heatmap()`. It returns a Figure.
 
     Example:
         >>> cohort = gx.simulate(200, 300, subtypes=2)
@@ -76,7 +79,13 @@ class Discovery:
     def _repr_html_(self) -> str | None:
         from gpuxspace.report.page import render
 
-        return render("notebook.html", self.summary, self._tables(), {}) if self._results.tables else None
+        if not self._results.tables:
+            return None
+        return render("notebook.html", self.summary, self._tables("scatter", "colourings"), {})
+
+    @property
+    def plot(self) -> Plots:
+        return Plots(RUN_FIGURES, self._exhibits.get, self.summary)
 
     def at(self, k: int) -> "Discovery":
         """The result at another number of subtypes that was tried. Nothing is fitted again.
@@ -95,10 +104,7 @@ class Discovery:
             return self
         self._require_cases()
         results = self._results.at(k)
-        tables = {name: table for name, table in results.tables.items() if name not in FIGURE_TABLES}
-        if self._cases is None:
-            tables |= relabelled(results.tables)
-        return Discovery(results._replace(summary=plain(results.summary), tables=tables), self._cases)
+        return Discovery(results._replace(summary=plain(results.summary)), self._cases)
 
     def nesting(self) -> pd.DataFrame:
         """How the subtypes at each k lie within those at the next smaller k.
@@ -166,6 +172,31 @@ class Discovery:
         """
         return self._table("markers")
 
+    def features(self) -> pd.DataFrame:
+        """Every feature's effect in every subtype, ranked for gene set enrichment.
+
+        Returns:
+            A row for each subtype and feature, from the most raised to the most lowered.
+
+        Example:
+            >>> found.features().groupby("subtype").size().tolist()
+            [300, 300]
+        """
+        return self._table("features", "its features' effects, which release 0.1.0 did not keep")
+
+    def hazard_ratios(self) -> pd.DataFrame:
+        """Cox's ratios against subtype 0, for a run that was given `survival`.
+
+        Returns:
+            A row for each subtype, with its ratio and 95% interval, and the same adjusted for the covariates.
+
+        Example:
+            >>> options = {"survival": "months,event", "covariate": "age", "k": 2, "null_draws": 0}
+            >>> float(gx.discover(cohort, label="status", case="case", **options).hazard_ratios()["hazard_ratio"][0])
+            1.0
+        """
+        return self._table("hazard_ratios", "survival")
+
     def assays(self) -> pd.DataFrame:
         """How much each of several assays carries each subtype.
 
@@ -194,9 +225,9 @@ class Discovery:
         """
         return self._table("gene_sets")
 
-    @takes(Reading, "transform", Placement)
+    @takes(Reading, Naming, "transform", Calling, Labels, Placement)
     def assign(self, cohort: Any, samples: Any = None, **options: Any) -> pd.DataFrame:
-        """Call subtypes for new samples. Here, the transform "auto" is the training cohort's.
+        """Call subtypes for new samples. The transform "auto" is the training cohort's, unless they are aligned.
 
         Args:
             cohort: Anything that `read` takes. Features match by name; an array without names must have the training
@@ -212,12 +243,24 @@ class Discovery:
             >>> calls["subtype"].tolist() == found.labels.tolist()
             True
         """
-        model = self._results.model
-        reading, placement = chosen(Reading, options), chosen(Placement, options)
-        features = {assay.name: assay.feature_names for assay in model.assays}
-        cohort = read_new_samples(cohort, samples, features, reading.samples_in, reading.layer, placement.threads)
-        with open_runner(placement) as runner:
-            return assign(runner, model, cohort, options.get("transform", "auto"))
+        return call_subtypes(self._results.model, cohort, options | {"samples": samples})
+
+    @takes(Reading, Naming, Labels, *VALIDATION_OPTIONS, Placement)
+    def validate(self, cohort: Any, is_case: Any = None, **options: Any) -> Validation:
+        """Align a second cohort, call its samples, and test whether each subtype replicates. A model alone will do.
+
+        Args:
+            cohort: Anything that `read` takes, from any platform.
+            is_case: A label for each sample; or give a column as `label`. With neither, every sample is a case.
+
+        Returns:
+            The verdict, each subtype's tests, and the calls.
+
+        Example:
+            >>> found.validate(X, is_case).verdict
+            'replicated'
+        """
+        return validate_subtypes(self._results.model, self.summary, cohort, is_case, options)
 
     def to_shap(self) -> Any:
         """The cases' explanations, for shap's plots. A loaded run does not have them.
@@ -256,7 +299,7 @@ class Discovery:
             shap[:, found.columns] = found.values
             matrices = {"X": found.data.copy(), "layers": {"shap": shap}}
         points = self._results.coordinates
-        engine = self._runner().engine
+        engine = _runner_for(self._cases).engine
         space = EmbeddingSpace(engine.device, engine.device.put(points))
         planes = {"X_pca": engine.pca(space), "X_tsne": engine.tsne(space, self.summary["settings"]["seed"])}
         return anndata.AnnData(
@@ -284,19 +327,13 @@ class Discovery:
         self._require_cases()
         start, inputs = time.perf_counter(), self._cases.files if self._cases else ()
         with Clock(Device(1)).stage("report"), new_folder(folder, overwrite, RUN, inputs) as fresh:
-            from gpuxspace.report.figures import draw_all
-            from gpuxspace.report.page import render
+            from gpuxspace.api.writing import write_report
+            from gpuxspace.report.catalogue import OF_A_RUN
 
-            tables = self._tables() | self._tables_across_k()
-            pictures = draw_all(tables)
-            (fresh / "figures").mkdir()
-            for name, picture in pictures.items():
-                (fresh / "figures" / f"{name}.svg").write_bytes(picture.svg)
-                (fresh / "figures" / f"{name}.png").write_bytes(picture.png)
-                write_table(tables[name], fresh / "figures" / f"{name}.tsv")
-            for name in (name for name in tables if f"{name}.tsv" in RUN.writes):
-                write_table(tables[name], fresh / f"{name}.tsv")
-            (fresh / "report.html").write_text(render("report.html", self.summary, tables, pictures), "utf-8")
+            files = (name.removesuffix(".tsv") for name in RUN.writes if name.endswith(".tsv") and "/" not in name)
+            write_report(
+                fresh, RUN, "report.html", OF_A_RUN, self.summary, self._tables(*RUN_FIGURES, *files, "colourings")
+            )
             self.summary["seconds"].setdefault("report", round(time.perf_counter() - start, 4))
             archive.write_run(self._results, fresh)
             write_json(self.summary, fresh / "summary.json")
@@ -304,39 +341,34 @@ class Discovery:
 
     def _require_cases(self) -> None:
         if not self._results.tables:
-            raise InputError(f"a model alone can only assign; the rest needs its run folder, with {archive.CASES_NAME}")
+            raise InputError(
+                f"a model alone can only assign and validate; the rest needs its run folder, with {archive.CASES_NAME}"
+            )
 
     def _table(self, name: str, needs: str | None = None) -> pd.DataFrame:
-        self._require_cases()
-        if name not in self._results.tables:
+        if (table := self._exhibits.get(name)) is None:
             raise InputError(f"this run was not given {needs or name}")
-        return self._results.tables[name].copy()
+        return table.copy()
 
-    def _runner(self) -> Runner:
-        device = select() if self._cases is None else select(self._cases.device, self._cases.threads)
-        return Runner(NativeEngine(device))
+    @cached_property
+    def _exhibits(self) -> Exhibits:
+        self._require_cases()
+        return Exhibits(self._results, partial(_runner_for, self._cases), self._cases and self._cases.plotted)
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        """The figures' tables cost more than a small run does, so they wait until someone looks."""
-        tables = self._results.tables
-        if "spaces" not in tables and self._cases is not None:
-            plotted, seed = self._cases.plotted, self.summary["settings"]["seed"]
-            tables |= figure_tables(self._runner(), self._results.model, plotted, tables["subtypes"], seed)
-        return tables
-
-    def _tables_across_k(self) -> dict[str, pd.DataFrame]:
-        by_k = {f"k{k}": labels for k, labels in self._results.labels_by_k().items()}
-        if len(by_k) == 1:
-            return {}
-        return {"subtypes_by_k": self.subtypes()[["sample_id"]].assign(**by_k), "nesting": self.nesting()}
+    def _tables(self, *names: str) -> dict[str, pd.DataFrame]:
+        return {name: table for name in names if (table := self._exhibits.get(name)) is not None}
 
     def _explanations(self) -> Explanations:
         if self._cases is None:
             raise InputError("a saved run does not hold its cohort's values, so they cannot be explained again")
-        runner, model = self._runner(), self._results.model
+        runner, model = _runner_for(self._cases), self._results.model
         values = self._cases.rows.values(runner.device)
         found = explained(runner, model, values)
         return replace(found, values=to_host(found.values), data=to_host(values), feature_names=model.feature_names)
+
+
+def _runner_for(cases: CaseData | None) -> Runner:
+    return Runner(NativeEngine(select() if cases is None else select(cases.device, cases.threads)))
 
 
 def load(folder: str | Path) -> Discovery:
@@ -346,7 +378,7 @@ def load(folder: str | Path) -> Discovery:
         folder: The run folder, or its model.npz.
 
     Returns:
-        The run. From a model alone, it has only `assign`, `k`, `p_value`, `verdict` and a short `summary`.
+        The run. From a model alone, it has only `assign`, `validate`, `k`, `p_value`, `verdict` and a short `summary`.
 
     Example:
         >>> gx.load(found.save("run")).k

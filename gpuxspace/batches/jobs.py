@@ -18,7 +18,7 @@ from gpuxspace.options import Hardware, Reading, Settings, chosen, options_in
 SUMMARY_NAME = "summary.tsv"
 READING = ("matrix", *(option.name for option in options_in(Reading)))  # what makes the Cohort
 
-_PATHS = ("samples", "gene_sets")
+_PATHS = ("samples", "gene_sets", "feature_names")
 _WHOLE_FILE = 64 << 20
 
 

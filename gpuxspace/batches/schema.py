@@ -4,9 +4,9 @@ from functools import cache
 from typing import Any
 
 from gpuxspace.errors import InputError, listing
-from gpuxspace.options import Design, Hardware, Reading, Settings, options_in
+from gpuxspace.options import Design, Hardware, Naming, Reading, Settings, options_in
 
-JOB_OPTIONS = options_in(Reading, Design, Settings, Hardware)
+JOB_OPTIONS = options_in(Reading, Naming, Design, Settings, Hardware)
 
 
 @cache

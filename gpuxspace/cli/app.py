@@ -9,8 +9,20 @@ import typer
 
 import gpuxspace as gx
 from gpuxspace.cli.console import printable, reporting
-from gpuxspace.cli.options import Folder, Matrices, Matrix, Overwrite, with_options
-from gpuxspace.options import Design, Hardware, Labels, Method, Placement, Reading, Settings, chosen
+from gpuxspace.cli.options import Folder, Matrices, Matrix, Overwrite, Run, with_options
+from gpuxspace.options import (
+    VALIDATION_OPTIONS,
+    Calling,
+    Design,
+    Hardware,
+    Labels,
+    Method,
+    Naming,
+    Placement,
+    Reading,
+    Settings,
+    chosen,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,10 +56,32 @@ def _root(
     """Find disease subtypes by clustering a diagnostic model's explanations."""
 
 
+def _inputs(matrix: list[Path], options: dict[str, Any]) -> list[Path | None]:
+    from gpuxspace.io.sources import paths_of
+
+    return [*paths_of(matrix), *map(options.get, ("samples", "gene_sets", "feature_names"))]
+
+
 def _print_table(table: "pd.DataFrame") -> None:
     from gpuxspace.store.tables import table_text
 
     print(printable(table_text(table)), end="")
+
+
+def _print_outcomes(summary: dict[str, Any]) -> None:
+    if (survival := summary["survival"]) and survival["p_value"] is not None:
+        ratios = (
+            f"{row['subtype']}: {row['hazard_ratio']:.2f} ({row['low']:.2f} to {row['high']:.2f})"
+            for row in survival["subtypes"]
+            if row["low"] is not None
+        )
+        print(f"survival: log-rank p = {survival['p_value']:.2g}")
+        print(f"hazard ratios against subtype {survival['reference']}: {'; '.join(ratios) or 'none is finite'}")
+    if compared := summary["compare"]:
+        plain = f"; plain k-means has AMI {compared['plain']['ami']:.2f}" if "plain" in compared else ""
+        print(
+            printable(f"agreement with {compared['name']}: ARI {compared['ari']:.2f}, AMI {compared['ami']:.2f}{plain}")
+        )
 
 
 def _print_discovery(found: "gx.Discovery", folder: Path) -> None:
@@ -55,6 +89,8 @@ def _print_discovery(found: "gx.Discovery", folder: Path) -> None:
     print(f"verdict: {found.verdict}\nk: {found.k}\nsizes: {', '.join(map(str, found.summary['sizes']))}")
     if found.summary["stable"] is not None:
         print(f"stable: {found.summary['stable']} of {found.k}")
+        print("jaccard:", ", ".join(f"{each:.2f}" for each in found.summary["jaccard"]))
+    _print_outcomes(found.summary)
     if assays := found.summary["cohort"].get("assays"):
         print(printable("assays: " + ", ".join(f"{name} {assay['weight']:.0%}" for name, assay in assays.items())))
     if missing := found.summary["cohort"]["missing_share"]:
@@ -113,15 +149,14 @@ def check(matrix: Matrices, **options: Any) -> None:
 
 
 @app.command()
-@with_options(Reading, Design, Settings, Placement)
+@with_options(Reading, Naming, Design, Settings, Placement)
 def discover(matrix: Matrices, output: Folder, overwrite: Overwrite = False, **options: Any) -> None:
     """Find subtypes among the cases, test them, and write a report."""
     with reporting():
-        from gpuxspace.io.sources import paths_of
         from gpuxspace.store.folders import check_folder
         from gpuxspace.store.outputs import RUN
 
-        check_folder(output, overwrite, RUN, [*paths_of(matrix), options["samples"], options["gene_sets"]])
+        check_folder(output, overwrite, RUN, _inputs(matrix, options))
         found = gx.discover(matrix, **options)
         found.save(output, overwrite=overwrite)
     _print_discovery(found, output)
@@ -137,9 +172,9 @@ def evaluate(matrix: Matrix, output: Folder, overwrite: Overwrite = False, **opt
 
 
 @app.command()
-@with_options(Reading, "transform", Placement)
+@with_options(Reading, Naming, "transform", Calling, Labels, Placement)
 def assign(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that discover wrote, or its model.npz alone.")],
+    run: Run,
     matrix: Matrices,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The table of calls to write.")],
     overwrite: Overwrite = False,
@@ -147,17 +182,35 @@ def assign(
 ) -> None:
     """Call subtypes for new patients with a saved model. Here, --transform auto is the training cohort's."""
     with reporting():
-        from gpuxspace.io.sources import paths_of
         from gpuxspace.store.archive import model_path, read_run
         from gpuxspace.store.folders import check_file, new_file
         from gpuxspace.store.outputs import CALLS_HEADER
         from gpuxspace.store.tables import write_table
 
-        check_file(output, overwrite, CALLS_HEADER, [model_path(run), *paths_of(matrix), options["samples"]])
+        check_file(output, overwrite, CALLS_HEADER, [model_path(run), *_inputs(matrix, options)])
         calls = gx.Discovery(read_run(run, cases=False)).assign(matrix, **options)
         with new_file(output, overwrite, CALLS_HEADER) as fresh:
             write_table(calls, fresh)
     _print_table(calls["subtype"].astype(str).value_counts().sort_index().reset_index(name="samples"))
+
+
+@app.command()
+@with_options(Reading, Naming, Labels, *VALIDATION_OPTIONS, Placement)
+def validate(run: Run, matrix: Matrices, output: Folder, overwrite: Overwrite = False, **options: Any) -> None:
+    """Align a second cohort, call its cases, test whether each subtype replicates, and write a report."""
+    with reporting():
+        from gpuxspace.store.archive import model_path, read_run
+        from gpuxspace.store.folders import check_folder
+        from gpuxspace.store.outputs import VALIDATION
+
+        check_folder(output, overwrite, VALIDATION, [model_path(run), *_inputs(matrix, options)])
+        checked = gx.Discovery(read_run(run, cases=False)).validate(matrix, **options)
+        checked.save(output, overwrite=overwrite)
+    print(printable(checked.summary["sentence"]), f"verdict: {checked.verdict}", sep="\n")
+    for row in checked.subtypes.itertuples():
+        print(f"subtype {row.subtype}: {row.cases} cases; {row.reason or 'replicates'}")
+    _print_outcomes(checked.summary)
+    print(f"report: {output / 'report.html'}")
 
 
 @app.command()

@@ -17,6 +17,7 @@ Matrix = Annotated[
 Matrices = Annotated[
     list[Path], typer.Argument(metavar="MATRIX...", help="The matrix; or several assays, each as PATH or NAME=PATH.")
 ]
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that discover wrote, or its model.npz alone.")]
 Folder = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")]
 

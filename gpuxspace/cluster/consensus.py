@@ -46,10 +46,16 @@ def overlaps(labels: np.ndarray, labelings: np.ndarray, k: int) -> np.ndarray:
     return in_both / np.maximum(in_either, 1)
 
 
+def translated(labels: np.ndarray, labelings: np.ndarray, k: int) -> np.ndarray:
+    """The labellings, with each cluster named after the most similar one of `labels`."""
+    return np.take_along_axis(overlaps(labels, labelings, k).argmax(axis=1), labelings, axis=1)
+
+
 def votes(labels: np.ndarray, labelings: np.ndarray, k: int) -> np.ndarray:
     """(points, k): the share of labellings whose cluster for a point is most like each cluster of `labels`."""
-    translated = np.take_along_axis(overlaps(labels, labelings, k).argmax(axis=1), labelings, axis=1)
-    counts = np.bincount((np.arange(len(labels)) * k + translated).ravel(), minlength=len(labels) * k)
+    counts = np.bincount(
+        (np.arange(len(labels)) * k + translated(labels, labelings, k)).ravel(), minlength=len(labels) * k
+    )
     return counts.reshape(-1, k) / len(labelings)
 
 
@@ -72,3 +78,9 @@ def together(labelings: np.ndarray) -> np.ndarray:
     for labels in labelings:
         counts += labels[:, None] == labels
     return counts / len(labelings)
+
+
+def ambiguous_share(labelings: np.ndarray) -> float:
+    """PAC: the share of pairs that are together in over a tenth of the labellings, and under nine tenths."""
+    shares, n = together(labelings), labelings.shape[1]
+    return float(((shares > 0.1 + 1e-6) & (shares < 0.9 - 1e-6)).sum() / max(n * (n - 1), 1))

@@ -26,15 +26,15 @@ class Mixture(NamedTuple):
 
     def classify(self, device: Device, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's cluster, and that cluster's probability, from whichever coordinates the point has."""
-        return by_gaps(lambda known, own: self.marginal(known)._classify(device, own), points)
+        return by_gaps(
+            lambda known, own: (self if known.all() else self.marginal(known))._classify(device, own), points
+        )
 
     def marginal(self, known: np.ndarray) -> "Mixture":
         """The mixture in only the coordinates of this mask, with one covariance.
 
         Clusters that only the other coordinates part then coincide, and chance differences of shape cannot decide.
         """
-        if known.all():
-            return self
         is_kept = np.isfinite(self.log_weights)
         whitening, log_sizes = self.whitening[is_kept], self.log_weights.copy()
         log_sizes[is_kept] -= np.linalg.slogdet(whitening).logabsdet

@@ -22,15 +22,29 @@ def match_features(wanted: np.ndarray, given: np.ndarray) -> np.ndarray:
     if (found == ABSENT).any():
         loose = defaultdict(list)
         for position in np.setdiff1d(np.arange(len(given)), found):
-            loose[_loosely(given[position])].append(position)
+            loose[loosely(given[position])].append(position)
         for position in np.flatnonzero(found == ABSENT):
-            if len(candidates := loose.pop(_loosely(wanted[position]), [])) == 1:
+            if len(candidates := loose.pop(loosely(wanted[position]), [])) == 1:
                 found[position] = candidates[0]
     found[_unsure_repeats(wanted, given, found)] = ABSENT
     return found
 
 
-def _loosely(name: str) -> str:
+def match_by_any_name(wanted: list[np.ndarray], given: list[np.ndarray]) -> np.ndarray:
+    """Each list has the features' own names, and then others, which may be empty or shared.
+
+    Of several probes for one gene, the first is taken.
+    """
+    found = match_features(wanted[0], given[0])
+    if len(wanted) + len(given) > 2 and (found == ABSENT).any():
+        first = {loosely(name): at for names in given[::-1] for at, name in reversed(list(enumerate(names))) if name}
+        for names in wanted:
+            for position in np.flatnonzero((found == ABSENT) & ~_unsure_repeats(wanted[0], given[0], found)):
+                found[position] = first.get(loosely(names[position]), ABSENT)
+    return found
+
+
+def loosely(name: str) -> str:
     return base_name(name).replace("-", ".").casefold()  # R turns a dash into a dot.
 
 

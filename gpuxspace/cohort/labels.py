@@ -32,7 +32,13 @@ def all_cases(n_samples: int) -> Diagnosis:
 
 
 def diagnose(
-    labels: Any, n_samples: int, case: Any = None, control: Any = None, *, no_controls: bool = False
+    labels: Any,
+    n_samples: int,
+    case: Any = None,
+    control: Any = None,
+    *,
+    no_controls: bool = False,
+    needs_controls: bool = True,
 ) -> Diagnosis:
     """Compare labels without regard to case or spaces, and numbers by value. A missing label is never a control."""
     raw = np.asarray(to_host(labels), object)
@@ -62,7 +68,7 @@ def diagnose(
         raise InputError(f"there is one class only: no sample is a case (labels: {known})")
     if no_controls:
         controls = []
-    elif not controls:
+    elif needs_controls and not controls:
         raise InputError(f"there is one class only: no sample is a control (labels: {known}); {NO_CONTROLS}")
 
     position = pd.Index([*cases, *controls]).get_indexer(keys)

@@ -54,6 +54,7 @@ class Cohort:
     text_columns: tuple[str, ...] = field(default=(), repr=False)  # of the matrix; they are not features
     sheet_rows: np.ndarray | None = field(default=None, repr=False)  # each sample's, or -1
     assays: Assays | None = field(default=None, repr=False)
+    symbols: np.ndarray | None = field(default=None, repr=False)  # another name to show for each feature, or ""
 
     def __repr__(self) -> str:
         within = "" if self.assays is None else f", in {', '.join(self.assays.names)}"
@@ -66,6 +67,7 @@ class Cohort:
             raise InputError(f"the cohort has no assay {name!r}; {known}")
         rows, span = self.assays.measured[:, self.assays.names.index(name)], self.assays.spans[name]
         own = replace(self, notes=(), memo=None, sheet_rows=None, assays=None, feature_names=self.feature_names[span])
+        own = replace(own, symbols=None if self.symbols is None else self.symbols[span])
         return replace(
             own, values=self.values[rows, span], sample_ids=self.sample_ids[rows], samples=self.samples[rows]
         )

@@ -1,6 +1,7 @@
 """Some rows of a stored matrix, prepared as they are read, so that it never has to be held whole."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -135,11 +136,12 @@ class Rows:
         return replace(self, transformation=Transformation(columns=columns, by_assay=tuple(scales)))
 
     def _judged(self, assay: str, span: slice) -> Transform:
-        def judge() -> Transform:
-            shape = self.within(span).shape
-            return transform_for(shape, lambda rows: self._as_stored(rows)[:, span], is_assay=assay != UNNAMED)
-
+        judge = partial(self.judged_transform, span, logs_abundances=assay != UNNAMED)
         return self.memo.remembered(f"transform {assay}", judge)
+
+    def judged_transform(self, span: slice = slice(None), *, logs_abundances: bool) -> Transform:
+        shape = len(self.chosen), len(range(self.shape[1])[span])
+        return transform_for(shape, lambda rows: self._as_stored(rows)[:, span], logs_abundances=logs_abundances)
 
     def values(self, device: Device, depths: np.ndarray | None = None) -> Array:
         """As a float32 matrix on the device. The caller must not write to it. Log-CPM fills in the `depths`."""

@@ -15,8 +15,10 @@ _MIN_FEATURES, _WIDE = 20, 500
 _RUNS, _RUN = 16, 6
 
 
-def transform_for(shape: tuple[int, int], take: Callable[[np.ndarray], np.ndarray], *, is_assay: bool) -> Transform:
-    """Judge from evenly spaced samples. Assays confirm each other by correlation, which a long tail would spoil."""
+def transform_for(
+    shape: tuple[int, int], take: Callable[[np.ndarray], np.ndarray], *, logs_abundances: bool
+) -> Transform:
+    """Judge from evenly spaced samples. Long tails would spoil the correlations by which assays confirm each other."""
     n_samples, n_features = shape
     if n_features < _MIN_FEATURES or n_samples == 0:
         return "none"
@@ -26,7 +28,7 @@ def transform_for(shape: tuple[int, int], take: Callable[[np.ndarray], np.ndarra
     sample = np.nan_to_num(take(rows), posinf=0)
     if _are_counts(sample):
         return "log-cpm"
-    return "log2" if is_assay and _are_abundances(sample) else "none"
+    return "log2" if logs_abundances and _are_abundances(sample) else "none"
 
 
 def _are_abundances(sample: np.ndarray) -> bool:

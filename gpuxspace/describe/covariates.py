@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.adjustment import as_keys, as_measurement, contingency, explained_share, quantile_codes
+from gpuxspace.cohort.numbers import UNKNOWN_WORDS
+from gpuxspace.describe.ordering import natural_key
 from gpuxspace.errors import listing
 from gpuxspace.parameters import ConfoundingParameters
 
@@ -20,23 +22,60 @@ class Covariate(NamedTuple):
     name: str
     known: np.ndarray  # for each case
     values: np.ndarray  # where known: measurements, or codes of the levels
-    levels: np.ndarray | None  # as first spelt; None for a measurement
+    levels: np.ndarray | None  # as first spelt, in their natural order; None for a measurement
     adjusted: bool = False
 
     @classmethod
     def of(cls, column: pd.Series, *, adjusted: bool = False) -> "Covariate":
         if (numbers := as_measurement(column)) is not None:
             return cls.measured(str(column.name), numbers)._replace(adjusted=adjusted)
+        return cls._of_keys(column, as_keys(column))._replace(adjusted=adjusted)
+
+    @classmethod
+    def of_categories(cls, column: pd.Series) -> "Covariate":
+        """Whatever the values look like. A word such as `Unknown` is no category."""
         keys = as_keys(column)
+        return cls._of_keys(column, np.where(np.isin(keys, [*UNKNOWN_WORDS]) & (keys != "-"), "", keys))
+
+    @classmethod
+    def _of_keys(cls, column: pd.Series, keys: np.ndarray) -> "Covariate":
         known = keys != ""
         codes, _ = pd.factorize(keys[known])
-        levels = column[known].astype(str).to_numpy(object)[np.unique(codes, return_index=True)[1]]
-        return cls(str(column.name), known, codes, levels, adjusted)
+        levels = column[known].to_numpy(object)[np.unique(codes, return_index=True)[1]]
+        levels = np.array([f"{each:.15g}" if isinstance(each, float) else str(each) for each in levels], object)
+        order = np.array(sorted(range(len(levels)), key=lambda code: natural_key(levels[code])), np.int64)
+        return cls(str(column.name), known, np.argsort(order)[codes], levels[order])
 
     @classmethod
     def measured(cls, name: str, numbers: np.ndarray) -> "Covariate":
         known = ~np.isnan(numbers)
         return cls(name, known, numbers[known], None)
+
+    def spread_out(self) -> np.ndarray:
+        """A number or a code for each case; NaN where unknown."""
+        values = np.full(len(self.known), np.nan)
+        values[self.known] = self.values
+        return values
+
+    def as_column(self) -> np.ndarray:
+        """Numbers for a measurement, and text or None for categories."""
+        if self.levels is None:
+            return self.spread_out()
+        return np.r_[self.levels, [None]][np.nan_to_num(self.spread_out(), nan=-1).astype(np.int64)]
+
+    def of_cases(self, cases: np.ndarray) -> "Covariate":
+        known = self.known[cases]
+        return self._replace(known=known, values=self.spread_out()[cases][known].astype(self.values.dtype))
+
+
+def covariates_in(table: pd.DataFrame) -> list[Covariate]:
+    """The reverse of `as_column`."""
+    return [
+        Covariate.measured(str(name), column.to_numpy())
+        if pd.api.types.is_numeric_dtype(column)
+        else Covariate._of_keys(column, column.fillna("").to_numpy(object))
+        for name, column in table.items()
+    ]
 
 
 class _Mark(NamedTuple):
@@ -71,7 +110,7 @@ def compare_covariate(covariate: Covariate, labels: np.ndarray, tuning: Confound
 def _compare_categories(covariate: Covariate, labels: np.ndarray) -> tuple[float, float, list[dict[str, float]]]:
     assert covariate.levels is not None
     counts = contingency(covariate.values, labels)
-    commonest = np.argsort(-counts.sum(axis=1), kind="stable")[:_LEVELS_SHOWN]
+    commonest = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_LEVELS_SHOWN])
     by_subtype = [dict(zip(covariate.levels[commonest], own.tolist(), strict=True)) for own in counts[commonest].T]
     return _cramers_v(counts), explained_share(labels, covariate.values), by_subtype
 

@@ -42,12 +42,12 @@ def contrasts(host: Device, moments: Moments, count: int) -> Contrasts:
 
     def of_some(some: slice) -> Contrasts:
         own = subtypes.of(some)
-        against_controls, merit, is_measured = _effects(own, controls)
+        against_controls, merit, is_measured = effects(own, controls)
         against_cases = np.full(merit.shape, np.nan)
         if not controls.count.any():
             merit[:] = np.inf
         if k > 1:
-            against_cases, other_merit, other_is_measured = _effects(own, cases.without(own))
+            against_cases, other_merit, other_is_measured = effects(own, cases.without(own))
             merit, is_measured = np.minimum(merit, other_merit), is_measured & other_is_measured
         merit[~is_measured] -= 10 * _MAX_EFFECT
         best = np.sort(np.argpartition(-merit, min(count, width) - 1, axis=1)[:, :count], axis=1)
@@ -60,7 +60,7 @@ def contrasts(host: Device, moments: Moments, count: int) -> Contrasts:
     return Contrasts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _effects(one: Moments, other: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def effects(one: Moments, other: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cohen's d, which is 0 where a side has no values; its size less its error; and whether it rests on enough."""
     difference = one.mean - other.mean
     deviation = np.sqrt((one.squares + other.squares) / np.maximum(one.count + other.count - 2, 1))

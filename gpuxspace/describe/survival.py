@@ -1,7 +1,7 @@
 """Survival of the subtypes, from statsmodels. Outcomes never enter the discovery."""
 
-import logging
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +9,16 @@ import pandas as pd
 
 from gpuxspace.cohort.adjustment import as_keys
 from gpuxspace.cohort.numbers import UNKNOWN_WORDS, as_numbers
+from gpuxspace.describe.covariates import Covariate
+from gpuxspace.describe.hazards import HazardRatios, adjusted_hazard_ratios, hazard_ratios
 from gpuxspace.errors import InputError, listing
 
 _EVENTS = {
     1.0: re.compile(r"1(:.*)?|true|yes|dead|deceased|died|event"),
     0.0: re.compile(r"0(:.*)?|false|no|alive|living|censored"),
 }
-_CURVE_POINTS = 400
-_Z_95 = 1.959963984540054
-_SETTLED = 1e-3  # standard errors that the fit may still be from its maximum
-
-log = logging.getLogger("gpuxspace")
+_CURVE_POINTS = 1000
+_RATIO = ("hazard_ratio", "low", "high", "p_value")
 
 
 class Outcomes(NamedTuple):
@@ -29,6 +28,13 @@ class Outcomes(NamedTuple):
     time: np.ndarray  # for each patient; NaN where unknown, like `event`
     event: np.ndarray
     patient_of: np.ndarray  # for each case
+
+    @property
+    def has_events(self) -> bool:
+        return bool((self.event == 1).any())
+
+    def of_cases(self, cases: np.ndarray) -> "Outcomes":
+        return self.of_table(self.name, self.table()[cases])
 
     def table(self) -> pd.DataFrame:
         """A row for each case."""
@@ -89,41 +95,56 @@ def _by_patient(patient_of: np.ndarray, labels: np.ndarray, confidence: np.ndarr
 
 
 def compare_survival(
-    outcomes: Outcomes, labels: np.ndarray, confidence: np.ndarray | float = 1.0
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The log-rank test and Cox hazard ratios against the largest subtype; and Kaplan-Meier curves."""
+    outcomes: Outcomes, labels: np.ndarray, confidence: np.ndarray | float = 1.0, covariates: Sequence[Covariate] = ()
+) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    """The log-rank test and Cox's ratios against the largest subtype; and the tables `survival` and `hazard_ratios`."""
     labels, divided = _by_patient(outcomes.patient_of, labels, confidence)
     known = ~np.isnan(outcomes.time)
     time, event, labels = outcomes.time[known], outcomes.event[known], labels[known]
+    first_cases = np.unique(outcomes.patient_of, return_index=True)[1][known]
     rows, curves = [], []
     with np.errstate(all="ignore"):  # Standard errors are undefined where a curve reaches zero.
-        reference, ratios = _hazard_ratios(time, event, labels)
+        plain, adjusted = hazard_ratios(time, event, labels), None
+        if covariates and labels.min() < labels.max():
+            adjusted = adjusted_hazard_ratios(time, event, labels, [each.of_cases(first_cases) for each in covariates])
         statistic, p_value = _log_rank(time, event, labels)
         for subtype in np.unique(labels).tolist():
             own = labels == subtype
-            median, curve = _kaplan_meier(time[own], event[own])
+            median, curve = _kaplan_meier(time[own], event[own], time.max())
             row = {"subtype": subtype, "cases": int(own.sum()), "events": int(event[own].sum()), "median": median}
-            rows.append(
-                row | dict(zip(("hazard_ratio", "low", "high"), ratios.get(subtype, [np.nan] * 3), strict=True))
-            )
-            curves.append(pd.DataFrame({"subtype": subtype, **curve}))
-    result = {"time": outcomes.name, "without_outcome": int((~known).sum()), "reference": reference}
+            rows.append(row | _ratio(plain, plain, subtype, "") | _ratio(adjusted, plain, subtype, "adjusted_"))
+            curves.append(curve.assign(subtype=subtype)[["subtype", *curve]])
+    result = {"time": outcomes.name, "without_outcome": int((~known).sum()), "reference": plain.reference}
     if len(known) < len(outcomes.patient_of):
         result |= {"patients": len(known), "in_several_subtypes": divided}
+    if adjusted is not None:
+        result |= {"adjusted_for": [each.name for each in covariates], "adjusted_patients": adjusted.patients}
     result |= {"log_rank": statistic, "p_value": p_value, "subtypes": rows}
-    return result, pd.concat(curves, ignore_index=True)
+    return result, {"survival": pd.concat(curves, ignore_index=True), "hazard_ratios": pd.DataFrame(rows)}
 
 
-def _kaplan_meier(time: np.ndarray, event: np.ndarray) -> tuple[float, dict[str, np.ndarray]]:
-    """The median, and the curve up to the last follow-up."""
+def _ratio(found: HazardRatios | None, plain: HazardRatios, subtype: int, prefix: str) -> dict[str, float]:
+    """Ratios against another reference would be misread."""
+    ratios = found.ratios if found is not None and found.reference == plain.reference else {}
+    return {prefix + name: value for name, value in zip(_RATIO, ratios.get(subtype, [np.nan] * 4), strict=True)}
+
+
+def _kaplan_meier(time: np.ndarray, event: np.ndarray, end: float) -> tuple[float, pd.DataFrame]:
+    """The median; and the curve, with those at risk at each time and those censored then."""
     from statsmodels.duration.survfunc import SurvfuncRight
 
-    fitted = SurvfuncRight(time, event)
-    count = len(fitted.surv_times)
-    shown = np.linspace(0, count - 1, min(_CURVE_POINTS, count)).round().astype(int)
-    steps, times = np.r_[1, fitted.surv_prob[shown]], np.r_[0, fitted.surv_times[shown], time.max()]
+    fitted, times = SurvfuncRight(time, event), np.r_[0, np.unique(time)]
+    steps = np.r_[1, fitted.surv_prob][np.searchsorted(fitted.surv_times, times, "right")]
+    steps[0] = 1
+    censored = np.bincount(np.searchsorted(times[1:], time[event == 0]) + 1, minlength=len(times))
+    at_risk = len(time) - np.searchsorted(np.sort(time), times)
+    curve = pd.DataFrame({"time": times, "survival": steps, "at_risk": at_risk, "censored": censored})
+    if len(times) > _CURVE_POINTS:  # The first row from each round time stays, so that a risk table is exact.
+        round_times = np.arange(0, time.max(), 10 ** np.floor(np.log10(end)) / 20)
+        evenly = np.linspace(0, len(times) - 1, _CURVE_POINTS).round().astype(int)
+        curve = curve.iloc[np.union1d(evenly, np.searchsorted(times, round_times - 1e-9 * end))]
     halved = fitted.surv_times[fitted.surv_prob <= 0.5 + 1e-9]  # statsmodels wants the curve to go below a half.
-    return float(halved[0]) if len(halved) else np.nan, {"time": times, "survival": np.r_[steps, steps[-1]]}
+    return float(halved[0]) if len(halved) else np.nan, curve
 
 
 def _log_rank(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
@@ -133,42 +154,3 @@ def _log_rank(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[
         return survdiff(time, event, labels) if labels.min() < labels.max() else (np.nan, np.nan)
     except np.linalg.LinAlgError:  # A subtype has nobody at risk when the events happen.
         return np.nan, np.nan
-
-
-def _hazard_ratios(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[int, dict[int, list[float]]]:
-    """The reference, and each finite ratio with its 95% interval."""
-    from scipy.optimize import minimize
-    from statsmodels.duration.hazard_regression import PHReg
-
-    reference, *others = _comparable(time, event, labels)
-    ratios = {reference: [1.0, np.nan, np.nan]}
-    if others:
-        used = np.isin(labels, [reference, *others])
-        cox = PHReg(time[used], (labels[used, None] == others).astype(float), event[used], ties="efron")
-        # statsmodels takes whole Newton steps, which overshoot for a small subtype with a high hazard.
-        derivatives = {"jac": lambda at: -cox.score(at), "hess": lambda at: -cox.hessian(at)}
-        fit = minimize(
-            lambda at: -cox.loglike(at), np.zeros(len(others)), method="trust-exact", tol=1e-7, **derivatives
-        )
-        covariance = np.linalg.inv(fit.hess)
-        if not fit.jac @ covariance @ fit.jac < _SETTLED**2:
-            log.warning("The Cox model did not converge, so no hazard ratio is given")
-            return reference, ratios
-        margins = _Z_95 * np.sqrt(covariance.diagonal())
-        intervals = np.exp(np.column_stack([fit.x, fit.x - margins, fit.x + margins]))
-        ratios |= dict(zip(others, intervals.tolist(), strict=True))
-    return reference, ratios
-
-
-def _comparable(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> list[int]:
-    """The first subtype with an event, and those whose ratio to it is neither zero nor infinite.
-
-    A ratio is finite if each side has an event while the other is still at risk, directly or through other subtypes.
-    """
-    from scipy.sparse.csgraph import connected_components
-
-    subtypes = np.unique(labels[event == 1])
-    first_event = np.array([time[(labels == subtype) & (event == 1)].min() for subtype in subtypes])
-    last_at_risk = np.array([time[labels == subtype].max() for subtype in subtypes])
-    part_of = connected_components(first_event[:, None] <= last_at_risk, connection="strong")[1]
-    return subtypes[part_of == part_of[0]].tolist()

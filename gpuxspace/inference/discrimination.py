@@ -18,13 +18,20 @@ _ROC_POINTS = 200
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
+class HeldOut(NamedTuple):
+    """P(case), from trees that did not see the sample."""
+
+    cases: np.ndarray  # for each; the whole model's where there are no such trees, and NaN without the assay
+    controls: np.ndarray
+
+
 class Discrimination(NamedTuple):
     auroc: float
     p_value: float  # one-sided Mann-Whitney, with a group counted once
     source: str | None
     p_case: np.ndarray  # for each case
     roc: pd.DataFrame | None
-    by_assay: Mapping[str, np.ndarray] = {}  # `p_case` from each assay that has controls
+    by_assay: Mapping[str, HeldOut] = {}  # for each that has controls
 
 
 def measure_discrimination(runner: Runner, prepared: Prepared, fit: FittedRecipe, settings: Settings) -> Discrimination:
@@ -36,10 +43,13 @@ def measure_discrimination(runner: Runner, prepared: Prepared, fit: FittedRecipe
         positions, own, source = _held_out_scores(runner, prepared, assay, settings)
         held_out[assay.part.name] = of_all = np.full(samples.size, np.nan)
         of_all[positions] = own
-        by_assay[assay.part.name] = np.where(np.isnan(of_all[samples.cases]), assay.p_case, of_all[samples.cases])
+        cases, controls = of_all[samples.cases], of_all[samples.controls]
+        by_assay[assay.part.name] = HeldOut(
+            np.where(np.isnan(cases), assay.p_case, cases), controls[~np.isnan(controls)]
+        )
     if not held_out:
         return Discrimination(math.nan, math.nan, None, np.full(len(samples.cases), np.nan), None)
-    p_case, each = mean_of_known(list(by_assay.values())), list(held_out.values())
+    p_case, each = mean_of_known([own.cases for own in by_assay.values()]), list(held_out.values())
     scores = each[0] if len(each) == 1 else mean_of_known([_balanced_ranks(own, samples.is_case) for own in each])
     scored = np.flatnonzero(~np.isnan(scores))
     scores, is_case = scores[scored], samples.is_case[scored]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxspace.cluster.consensus import consensus, overlaps, votes
+from gpuxspace.cluster.calibration import fit_sharpness
+from gpuxspace.cluster.consensus import consensus, overlaps, translated, votes
 from gpuxspace.cluster.prototypes import nearest_of
 from gpuxspace.device.devices import Device
 from gpuxspace.inference.clusters import ClusterProfiles, StandardisedSamples
@@ -32,6 +33,7 @@ class Grouping(NamedTuple):
     unsupported_split: tuple[int, int] | None = None  # two subtypes that one population would part as sharply
     gradient: Gradient = Gradient(varies_in_severity=False, gives_the_clusters=False)
     shared_with_controls: bool = False
+    sharpness: float = 1.0  # It calibrates the classifier's confidence.
 
     @property
     def stability(self) -> np.ndarray:
@@ -75,9 +77,22 @@ def groupings_of(host: Device, fit: FittedRecipe, resamples: Resamples | None, s
         confidence = np.where(lacks_an_assay, np.minimum(confidence, partition.confidence), confidence)
         judged = ~(lacks_an_assay & (partition.confidence < settings.parameters.fusion.decided))[cases]
         jaccard = overlaps(labels[cases][judged], labelings[:, judged], k).max(axis=2) if were_refitted else None
-        return Grouping(k, partition._replace(confidence=confidence), jaccard)
+        # A mixture is never too modest. The nearest prototype's confidence is no probability, and may be.
+        most = 1.0 if settings.recipe == "default" else np.inf
+        agreement = _agreement_when_unseen(labels[cases], labelings, resamples.unseen, k)
+        sharpness = min(
+            most, settings.parameters.stability.steadier * fit_sharpness(partition.confidence[cases], agreement)
+        )
+        return Grouping(k, partition._replace(confidence=confidence), jaccard, sharpness=sharpness)
 
     return host.map(at, settings.ks)
+
+
+def _agreement_when_unseen(labels: np.ndarray, labelings: np.ndarray, unseen: np.ndarray | None, k: int) -> np.ndarray:
+    """For each case, the share of the refits that left it out which still give it its subtype."""
+    agrees = translated(labels, labelings, k) == labels
+    weights = np.ones(agrees.shape) if unseen is None else unseen + 1e-9
+    return np.average(agrees, axis=0, weights=weights)
 
 
 def with_silhouettes(

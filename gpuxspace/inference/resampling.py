@@ -20,6 +20,7 @@ class Resamples(NamedTuple):
     cases: np.ndarray  # the positions, among all cases, of those that were labelled
     labelings: dict[int, np.ndarray]  # for each k, (resamples, those cases)
     kept: list[np.ndarray] | None  # the subsample's samples that each refit saw; None without refits
+    unseen: np.ndarray | None = None  # (refits, those cases): whether it was left out
 
 
 def refit_resamples(runner: Runner, subsample: Subsample, settings: Settings) -> Resamples | None:
@@ -40,7 +41,8 @@ def refit_resamples(runner: Runner, subsample: Subsample, settings: Settings) ->
     if settings.recipe == "default":
         settings = replace(settings, trees=math.ceil(settings.n_trees * tuning.tree_share))
     labelings = refitter(runner, _refit, Original(samples, settings))(resamples, "refits")
-    return Resamples(subsample.cases, _by_k(labelings, settings), [kept for _, kept in resamples])
+    unseen = np.array([~np.isin(samples.cases, kept) for _, kept in resamples])
+    return Resamples(subsample.cases, _by_k(labelings, settings), [kept for _, kept in resamples], unseen)
 
 
 def _stratified_folds(samples: CaseControl, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -48,6 +48,7 @@ def joined(cohorts: Mapping[str, Cohort]) -> Cohort:
         ids_are=next(iter(cohorts.values())).ids_are,
         text_columns=tuple(dict.fromkeys(name for cohort in cohorts.values() for name in cohort.text_columns)),
         assays=assays,
+        symbols=_symbols(list(cohorts.values())),
     )
 
 
@@ -64,6 +65,14 @@ def ready_for_discovery(cohort: Cohort) -> Cohort:
     notes = (*cohort.notes, f"samples without a value in any assay are left out: {listing(cohort.sample_ids[~kept])}")
     samples = {"sample_ids": cohort.sample_ids[kept], "samples": cohort.samples[kept]}
     return replace(cohort, values=cohort.values[kept], notes=notes, assays=assays.of_samples(kept), **samples)
+
+
+def _symbols(cohorts: list[Cohort]) -> np.ndarray | None:
+    if all(cohort.symbols is None for cohort in cohorts):
+        return None
+    return np.concatenate(
+        [np.full_like(each.feature_names, "") if each.symbols is None else each.symbols for each in cohorts]
+    )
 
 
 def _require_names(cohorts: Mapping[str, Cohort]) -> None:

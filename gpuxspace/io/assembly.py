@@ -1,5 +1,6 @@
 """From a Table and a sheet to a Cohort."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuxspace.cohort.headings import are_siblings, id_rank, is_nameless
-from gpuxspace.cohort.model import Cohort, IdKind, kept_apart, require_unique
+from gpuxspace.cohort.model import MISSING_WORDS, Cohort, IdKind, as_names, kept_apart, require_unique
 from gpuxspace.cohort.numbers import NUMBER
 from gpuxspace.errors import InputError, listing
 from gpuxspace.io import leftovers, sheets
@@ -18,6 +19,8 @@ from gpuxspace.io.naming import feature_key, sample_key
 from gpuxspace.io.orientation import Hints, orient, other
 from gpuxspace.io.sheets import Sheet
 from gpuxspace.io.table import Axis, Table, positions
+
+_SYMBOL = re.compile(r"gene[_ .]?(name|symbol)s?|(hugo[_ .])?symbol", re.IGNORECASE)
 
 
 class _Named(NamedTuple):
@@ -54,6 +57,7 @@ def assemble(table: Table, sheet: Sheet | None, hints: Hints) -> Cohort:
         heading for heading in _text_columns(named) if heading not in table.undecided and not id_rank(heading)
     )
     cohort = Cohort(values, ids, kept_apart(features), about, notes, ids_are=_kind_of(named), text_columns=words)
+    cohort = replace(cohort, symbols=_symbols(table, other(axis), named.features, ~not_features))
     if join is not None:
         cohort = replace(cohort, sheet_rows=join.rows[~not_samples])
     ids_are_a_column = axis == "rows" and named.key is not None and named.key.heading != table.corner
@@ -71,7 +75,7 @@ def _named(table: Table, sheet: Sheet | None, hints: Hints) -> _Named:
             [each for each in table.undecided if _is_a_feature(table, each, key, hints.features)]
         )
     ids = positions(table.numbers.shape[axis == "columns"]) if key is None else key.names
-    features, features_heading = _feature_names(table, other(axis), hints.features)
+    features, features_heading = _feature_names(table, other(axis), hints)
     taken = features_heading if axis == "columns" else key and key.heading
     beside = [heading for heading in map(str, table.row_labels) if heading != taken and not is_nameless(heading)]
     return _Named(table, axis, reason, join, key, ids, features, beside)
@@ -92,17 +96,25 @@ def _is_a_feature(table: Table, heading: str, key: Key | None, wanted: np.ndarra
     return not (id_rank(heading) or numbers_rows or not heading or (key is not None and heading == key.heading))
 
 
-def _feature_names(table: Table, axis: Axis, wanted: np.ndarray | None) -> tuple[np.ndarray, str | None]:
+def _feature_names(table: Table, axis: Axis, hints: Hints) -> tuple[np.ndarray, str | None]:
     """With the heading of the label that holds them. A model names the columns of a bare array."""
     own = table.row_labels if axis == "rows" else table.column_labels
-    if own.shape[1] and (key := feature_key(table, axis, wanted)).distinct:
+    if own.shape[1] and (key := feature_key(table, axis, hints.features)).distinct:
         return key.names, key.heading
     if not table.is_bare:
         raise InputError(f"{table.source} names its samples but not its features; put the features' names first")
-    if wanted is not None and len(own) != len(wanted):
+    if (wanted := hints.columns) is not None and len(own) != len(wanted):
         width = f"the model's {len(wanted):,} features, not {len(own):,}"
         raise InputError(f"{table.source} has no names, so it needs {width}")
     return "x" + positions(len(own)) if wanted is None else wanted, None
+
+
+def _symbols(table: Table, axis: Axis, features: np.ndarray, kept: np.ndarray) -> np.ndarray | None:
+    """Gene symbols that stand beside the features' ids, as in a GDC download."""
+    beside = table.row_labels if axis == "rows" else table.column_labels
+    columns = (as_names(column) for heading, column in beside.items() if _SYMBOL.fullmatch(str(heading)))
+    symbols = next((names for names in columns if (names != features).any()), None)
+    return None if symbols is None else np.where(np.isin(symbols, MISSING_WORDS), "", symbols)[kept]
 
 
 def _about_samples(named: _Named, sheet: Sheet | None) -> pd.DataFrame:

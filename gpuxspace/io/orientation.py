@@ -30,7 +30,8 @@ class Hints(NamedTuple):
 
     samples_in: Axis | None = None
     label: str | None = None
-    features: np.ndarray | None = None  # a model's
+    features: np.ndarray | None = None  # a model's, by all their names
+    columns: np.ndarray | None = None  # the same by their own, in order
 
 
 class Orientation(NamedTuple):

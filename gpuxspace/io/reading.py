@@ -12,7 +12,7 @@ import pandas as pd
 from gpuxspace.choices import SamplesIn
 from gpuxspace.cohort.arrays import is_anndata
 from gpuxspace.cohort.assays import UNNAMED, of_assay
-from gpuxspace.cohort.features import ABSENT, match_features
+from gpuxspace.cohort.features import ABSENT, match_by_any_name
 from gpuxspace.cohort.model import Cohort, as_names, find_name
 from gpuxspace.device.devices import select
 from gpuxspace.errors import InputError, listing, require_choice
@@ -77,26 +77,31 @@ def read(
 def read_new_samples(
     matrix: Any,
     samples: Any,
-    features: Mapping[str, np.ndarray],
+    features: Mapping[str, list[np.ndarray]],
     samples_in: SamplesIn | None,
     layer: str | None,
     threads: int | None,
 ) -> Cohort:
-    """Read samples for a model. Each assay's `features` settle the orientation, and name a bare array's columns."""
+    """Read samples for a model. Each assay's features, by their own names and by others, settle the orientation."""
     options = Options(layer, select("cpu", threads).threads, spool=True)
     sources, about = _opened(matrix, layer)
     sources = [source._replace(matrix=_as_rows(source.matrix)) for source in sources]
+
+    def hints(name: str) -> Hints:
+        every = features.get(name) or [names for own in features.values() for names in own]
+        wanted = np.concatenate(every)
+        return Hints(_axis(samples_in), features=wanted[wanted != ""], columns=every[0])
+
     if UNNAMED in features:
         if len(sources) > 1:
             raise InputError(f"the model takes one matrix, not the assays {listing(each.name for each in sources)}")
-        cohort = _read(sources[0].matrix, samples, Hints(_axis(samples_in), features=features[UNNAMED]), options)
+        cohort = _read(sources[0].matrix, samples, hints(UNNAMED), options)
         return cohort if about is None else _with_whole(cohort, matrix, about)
     cohorts: dict[str, Cohort] = {}
     for source in sources:
         if source.is_named and source.name not in features:
             raise InputError(f"the model has no assay {source.name!r}; it has {listing(features)}")
-        wanted = features.get(source.name, np.concatenate(list(features.values())))
-        cohort = _read_assay(source, sources, samples, Hints(_axis(samples_in), features=wanted), options)
+        cohort = _read_assay(source, sources, samples, hints(source.name), options)
         name = source.name if source.name in features else _assay_like(cohort, features)
         if cohorts.setdefault(name, cohort) is not cohort:
             raise InputError(f"the assay {name!r} is named twice; give each matrix its name, as in {name}=PATH")
@@ -109,9 +114,9 @@ def _as_rows(matrix: Any) -> Any:
     return matrix[None] if getattr(matrix, "ndim", 2) == 1 else matrix
 
 
-def _assay_like(cohort: Cohort, features: Mapping[str, np.ndarray]) -> str:
+def _assay_like(cohort: Cohort, features: Mapping[str, list[np.ndarray]]) -> str:
     """The only assay of the model whose features a matrix without a name has."""
-    shares = {name: np.mean(match_features(own, cohort.feature_names) != ABSENT) for name, own in features.items()}
+    shares = {name: np.mean(match_by_any_name(own, [cohort.feature_names]) != ABSENT) for name, own in features.items()}
     fitting = [name for name, share in shares.items() if 2 * share > max(shares.values())]
     if len(fitting) != 1:
         raise InputError(
@@ -177,6 +182,8 @@ def _read(matrix: Any, samples: Any, hints: Hints, options: Options) -> Cohort:
     notes = (*(f"the {role} is the worksheet {name!r}" for role, name in roles if name), *reading.cohort.notes)
     if isinstance(matrix, Cohort):
         notes, files = matrix.notes + notes, matrix.files + files
+        if reading.cohort.values.shape[1] == len(matrix.feature_names):
+            return replace(reading.cohort, notes=notes, files=files, symbols=matrix.symbols)
     return replace(reading.cohort, notes=notes, files=files)
 
 

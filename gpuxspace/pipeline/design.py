@@ -17,11 +17,14 @@ from gpuxspace.cohort.labels import NO_CONTROLS, Diagnosis, all_cases, diagnose
 from gpuxspace.cohort.model import Cohort, find_name
 from gpuxspace.cohort.regression import covariate_effects
 from gpuxspace.cohort.rows import Rows
+from gpuxspace.describe.covariates import Covariate
 from gpuxspace.describe.gene_sets import read_gene_sets
 from gpuxspace.describe.survival import Outcomes, read_outcomes
 from gpuxspace.device.devices import Device
 from gpuxspace.errors import InputError, listing, sentence_case
 from gpuxspace.options import Design, transform_of_each
+
+_MOST_CLASSES = 100
 
 log = logging.getLogger("gpuxspace")
 
@@ -38,6 +41,8 @@ class LabelledCohort(NamedTuple):
     outcomes: Outcomes | None  # for the cases
     gene_sets: dict[str, np.ndarray]  # each one's features
     description: dict[str, Any]
+    symbols: np.ndarray | None  # another name for each feature, or ""
+    classes: pd.Series | None  # published ones, to compare with
 
 
 def label_cohort(cohort: Cohort, design: Design, transform: Transforms) -> LabelledCohort:
@@ -46,11 +51,10 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transforms) -> Label
     named: list[str] = []
 
     def column(given: Any, role: str) -> pd.Series:
+        series = column_of(cohort, given, role)
         if isinstance(given, str):
             named.append(given)
-            return cohort.column(given).reset_index(drop=True)
-        series = in_cohort_order(cohort.sample_ids, cohort.ids_are, given, role, cohort.index)
-        if series.name in (*cohort.text_columns, *cohort.feature_names) and getattr(given, "name", None) is not None:
+        elif series.name in (*cohort.text_columns, *cohort.feature_names) and getattr(given, "name", None) is not None:
             named.append(str(series.name))  # It was taken from the frame that holds the features.
         return series
 
@@ -65,6 +69,7 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transforms) -> Label
     covariates = [column(given, "covariate").iloc[kept] for given in _several(design.covariate)]
     covariates += [each for each in adjusted if each.name not in [other.name for other in covariates]]
     groups = None if design.group is None else _group_codes(column(design.group, "group").iloc[kept], is_case)
+    classes = None if design.compare is None else _classes(column(design.compare, "compare").iloc[kept], is_case)
     outcomes = None
     if design.survival is not None:
         time, event = (column(given, "survival") for given in _pair(design.survival))
@@ -97,15 +102,36 @@ def label_cohort(cohort: Cohort, design: Design, transform: Transforms) -> Label
         "left_out": diagnosis.left_out,
         **_about_values(rows, is_case, transform),
         "adjusted_for": [term.name for term in terms],
+        "covariates": [str(each.name) for each in covariates],
+        "compare": None if classes is None else str(classes.name),
         "groups": None if groups is None else int(groups.max() + 1),
         "notes": [*cohort.notes, *(f"{cohort.feature_names[at]!r} is not used as a feature" for at in taken)],
     }
     names = cohort.feature_names if columns is None else cohort.feature_names[columns]
-    gene_sets = {} if design.gene_sets is None else read_gene_sets(design.gene_sets, names)
+    symbols = cohort.symbols if columns is None or cohort.symbols is None else cohort.symbols[columns]
+    either_name = names if symbols is None else np.where(symbols == "", names, names + "|" + symbols)
+    gene_sets = {} if design.gene_sets is None else read_gene_sets(design.gene_sets, either_name)
     samples = CaseControl(rows, is_case, groups)
     return LabelledCohort(
-        samples, diagnosis, cohort.sample_ids[kept], names, covariates, terms, outcomes, gene_sets, description
+        samples,
+        diagnosis,
+        cohort.sample_ids[kept],
+        names,
+        covariates,
+        terms,
+        outcomes,
+        gene_sets,
+        description,
+        symbols,
+        classes,
     )
+
+
+def column_of(cohort: Cohort, given: Any, role: str) -> pd.Series:
+    """From a column's name, or from a value for each sample."""
+    if isinstance(given, str):
+        return cohort.column(given).reset_index(drop=True)
+    return in_cohort_order(cohort.sample_ids, cohort.ids_are, given, role, cohort.index)
 
 
 def _about_values(rows: Rows, is_case: np.ndarray, transform: Transforms) -> dict[str, Any]:
@@ -193,6 +219,17 @@ def _pair(given: Any) -> Sequence[Any]:
     if len(parts) != 2:
         raise InputError(f"survival takes two columns, as TIME,EVENT, not {given!r}")
     return parts
+
+
+def _classes(column: pd.Series, is_case: np.ndarray) -> pd.Series:
+    known = Covariate.of_categories(column[is_case])
+    assert known.levels is not None
+    if not 2 <= len(known.levels) <= min(_MOST_CLASSES, len(known.values) // 2):
+        count = f"{len(known.levels):,} among {len(known.values):,} cases"
+        raise InputError(
+            f"column {column.name!r} must hold from 2 to {_MOST_CLASSES} classes to compare with, but has {count}"
+        )
+    return column
 
 
 def _group_codes(column: pd.Series, is_case: np.ndarray) -> np.ndarray:

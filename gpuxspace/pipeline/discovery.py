@@ -28,10 +28,11 @@ from gpuxspace.pipeline.audit import audit
 from gpuxspace.pipeline.design import LabelledCohort, announce, require_one_matrix, with_adjustment
 from gpuxspace.pipeline.levels import Describer, carried_by_assays
 from gpuxspace.pipeline.memory import require_room
-from gpuxspace.pipeline.model import freeze
+from gpuxspace.pipeline.model import SubtypeModel, freeze
 from gpuxspace.pipeline.plotted import PlottedCases
 from gpuxspace.pipeline.pooling import announce_withheld
 from gpuxspace.pipeline.results import RunResults
+from gpuxspace.pipeline.shown import covariate_table, marker_values, plain_clusters
 from gpuxspace.recipes.fitted import FittedAssay, FittedRecipe, Partition
 from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.recipes.registry import RECIPES
@@ -56,7 +57,7 @@ def find_subtypes(
     _require_enough(cohort.samples)
     if settings.recipe == "paper":
         require_one_matrix(cohort.samples.rows, "the paper's recipe")
-    settings = _with_feasible_k(settings, len(cohort.samples.cases))
+    settings = with_feasible_k(settings, len(cohort.samples.cases))
     require_room(device, cohort.samples, settings)
     _require_assays(cohort.samples)
     announce(cohort)
@@ -82,18 +83,27 @@ def find_subtypes(
             compared = [compare_covariate(each, labels, tuning.confounding) for each in covariates]
             facts[grouping.k] = Facts(discrimination, evidence, grouping, compared, n_controls, tuning)
         is_outlier = _outliers(prepared, fit, settings)
-        describer = Describer(cohort, prepared, fit, subsample, resamples, is_outlier, tuning)
+        assays = freeze(cohort, prepared, fit, discrimination.by_assay, tuning)
+        describer = Describer(cohort, prepared, fit, subsample, resamples, is_outlier, assays, tuning)
         levels = {k: describer.level(each.grouping, as_asked_for(each), each.covariates) for k, each in facts.items()}
 
         chosen = best_grouping(groupings, tuning).k
         verdict = judge(facts[chosen])
         if not (verdict.keeps_clusters or settings.k.is_fixed):  # The covariates then describe the rejected clusters.
             levels, chosen = {1: describer.level(_one_group(fit), verdict, facts[chosen].covariates), **levels}, 1
-        model = freeze(cohort, prepared, fit, levels[chosen].classifier, discrimination.by_assay)
+        model = SubtypeModel(assays, cohort.terms, levels[chosen].subtypes)
+        labelings = [level.tables["calls"]["subtype"].to_numpy() for level in levels.values()]
+        markers = np.concatenate([level.marker_features for level in levels.values()])
+        values, shown = marker_values(cohort, prepared, labelings, markers, settings.seed)
 
     sample_ids = cohort.sample_ids[cohort.samples.cases]
     calls = {"sample_id": sample_ids, "subtype": 0, "confidence": 1.0, "p_case": discrimination.p_case}
-    tables = {"subtypes": pd.DataFrame(calls)}
+    tables = {"subtypes": pd.DataFrame(calls), "shown": shown}
+    if covariates:
+        tables["covariates"] = covariate_table(covariates)
+    if cohort.classes is not None:
+        tables["classes"] = covariate_table([Covariate.of_categories(cohort.classes[cohort.samples.is_case])])
+        tables["plain"] = plain_clusters(prepared, settings)
     if discrimination.roc is not None:
         tables["roc"] = discrimination.roc
     if cohort.outcomes is not None:
@@ -121,7 +131,7 @@ def find_subtypes(
     for name in summary["not_converged"]:
         log.warning("At k = %d, %s did not converge; cases between subtypes are less sure", chosen, name)
     announce_withheld(summary["sizes"])
-    results = RunResults(summary, tables, fit.coordinates, model, levels=levels)
+    results = RunResults(summary, tables, fit.coordinates, model, levels=levels, marker_values=values)
     if resamples is not None:
         results = results._replace(resampled_cases=resamples.cases)
     return results.at(chosen), cohort.samples, PlottedCases(prepared, settings.seed)
@@ -161,7 +171,7 @@ def _about_assay(fit: FittedRecipe, assay: FittedAssay) -> dict[str, Any]:
     return {"weight": weight, "used_controls": assay.part.samples.has_controls, "views": views}
 
 
-def _with_feasible_k(settings: Settings, n_cases: int) -> Settings:
+def with_feasible_k(settings: Settings, n_cases: int) -> Settings:
     """A range of k is cut to what the cases allow; its smallest value must fit."""
     smallest = settings.ks[0]
     if smallest > min(n_cases, MAX_K):

@@ -9,7 +9,7 @@ from gpuxspace.engines.runner import ENGINES
 from gpuxspace.inference.refits import SMALL_BYTES, samples_refitted
 from gpuxspace.linalg.space import GRAM_MAX_POINTS
 from gpuxspace.options import Settings
-from gpuxspace.pipeline.plotted import MAX_POINTS, PlottedCases
+from gpuxspace.pipeline.plotted import COMPARED_POINTS, PlottedCases
 from gpuxspace.recipes.default import min_leaf
 from gpuxspace.recipes.preparation import samples_prepared, stays_sparse
 from gpuxspace.recipes.view_fitting import components, view_weights
@@ -56,7 +56,7 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
         else explanations + copies * 4 * fitted * seen + max(axes, 2000 * seen),
         "embeddings": 7 * cases * p + gram + 4 * min(cases, isomap.MAX_EXACT) ** 2 if evaluating else 0,
         "refits": explaining + refits_at_once * 30 * refitted * seen if settings.is_tested else 0,
-        "figures": explanations + 4 * min(cases, MAX_POINTS) * p if not is_there else 0,
+        "figures": explanations + 4 * min(cases, COMPARED_POINTS) * p if not is_there else 0,
     }
     blocks = min(_COPIES_OF_A_BLOCK * device.block_bytes * device.blocks_at_once, _WORK_PER_VALUE * n * p + 2 * gram)
     mixtures = _mixture_bytes(device, samples, settings) if device.name == "cpu" else 0

@@ -8,12 +8,16 @@ import numpy as np
 
 from gpuxspace.choices import Transform
 from gpuxspace.cohort.adjustment import Term
+from gpuxspace.cohort.aliases import NameTable, either
 from gpuxspace.cohort.assays import qualified
 from gpuxspace.cohort.moments import Scaler
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
+from gpuxspace.inference.discrimination import HeldOut
 from gpuxspace.linalg.products import product
+from gpuxspace.parameters import Parameters, ProfileParameters
 from gpuxspace.pipeline.design import LabelledCohort
+from gpuxspace.pipeline.profile import Profile, profile_of
 from gpuxspace.recipes.encoder import Encoder
 from gpuxspace.recipes.fitted import Classifier, FittedAssay, FittedRecipe
 from gpuxspace.recipes.preparation import Prepared
@@ -22,8 +26,6 @@ MARGIN = 2.0  # times the training range, since new cases stray further than tho
 
 _FAR = 10.0  # standard deviations; one wild value does not then put a sample out of range
 _REFERENCE_CASES = 500  # enough to find the training range
-_PROBABILITY_MARGIN = 0.02  # the same, below the training cases' P(case)
-_RARE = 0.002  # the share of training cases that may look like controls without widening the range
 
 
 class TrainingRange(NamedTuple):
@@ -46,37 +48,74 @@ class AssayModel(NamedTuple):
     training_range: TrainingRange
     abundance: np.ndarray | None  # (features,) after log-CPM, each one's mean share of the cases' counts
     had_controls: bool  # Without any, the trees' output is no probability of disease.
+    symbols: np.ndarray | None  # another name for each feature, or ""
+    profile: Profile | None  # Format 1 has none.
+
+    @property
+    def shown_names(self) -> np.ndarray:
+        return qualified(self.name, either(self.symbols, self.feature_names))
+
+    def every_name(self, table: NameTable | None) -> list[np.ndarray]:
+        """The features' own names, and then their others."""
+        others = self.symbols, table and table.others_of(self.feature_names)
+        return [self.feature_names, *(names for names in others if names is not None)]
+
+
+class Subtypes(NamedTuple):
+    """All of a model that depends on k."""
+
+    classifier: Classifier
+    sharpness: float  # what its log-odds are multiplied by, to be calibrated
+    sizes: np.ndarray  # 0 for a subtype that is too small to be shared
+    centroids: list[np.ndarray]  # for each assay: (k, its profile's features), in standard deviations
 
 
 class SubtypeModel(NamedTuple):
     assays: list[AssayModel]
     terms: list[Term]
-    classifier: Classifier
+    subtypes: Subtypes
 
     @property
     def feature_names(self) -> np.ndarray:
         return np.concatenate([qualified(assay.name, assay.feature_names) for assay in self.assays])
 
+    @property
+    def shown_names(self) -> np.ndarray:
+        return np.concatenate([assay.shown_names for assay in self.assays])
+
+    @property
+    def identities(self) -> dict[str, np.ndarray]:
+        """The columns by which a table names each feature."""
+        names = [assay.feature_names for assay in self.assays]
+        columns = {"feature": np.concatenate(names)}
+        if len(self.assays) > 1:
+            assays = np.array([assay.name for assay in self.assays], object)
+            columns = {"assay": assays.repeat(list(map(len, names))), **columns}
+        if any(assay.symbols is not None for assay in self.assays):
+            columns["name"] = np.concatenate([either(assay.symbols, assay.feature_names) for assay in self.assays])
+        return columns
+
 
 def freeze(
-    cohort: LabelledCohort,
-    prepared: Prepared,
-    fit: FittedRecipe,
-    classifier: Classifier,
-    p_case: Mapping[str, np.ndarray],
-) -> SubtypeModel:
-    """`p_case` has the held-out probabilities of the cases, for each assay with controls."""
+    cohort: LabelledCohort, prepared: Prepared, fit: FittedRecipe, held_out: Mapping[str, HeldOut], tuning: Parameters
+) -> list[AssayModel]:
+    """Only an assay with controls has held-out scores."""
     transforms = cohort.samples.rows.transformation.names
-    assays = [
-        _frozen(prepared.device, cohort, assay, transform, p_case.get(assay.part.name))
+    return [
+        _frozen(prepared, cohort, assay, transform, held_out.get(assay.part.name), tuning)
         for assay, transform in zip(fit.assays, transforms, strict=True)
     ]
-    return SubtypeModel(assays, cohort.terms, classifier)
 
 
 def _frozen(
-    device: Device, cohort: LabelledCohort, fit: FittedAssay, transform: Transform, p_case: np.ndarray | None
+    prepared: Prepared,
+    cohort: LabelledCohort,
+    fit: FittedAssay,
+    transform: Transform,
+    held_out: HeldOut | None,
+    tuning: Parameters,
 ) -> AssayModel:
+    device = prepared.device
     samples, names = fit.part.samples, cohort.feature_names[fit.part.span]
     step = math.ceil(len(samples.cases) / _REFERENCE_CASES)
     importance = np.zeros(len(names), np.float32)
@@ -84,16 +123,12 @@ def _frozen(
     importance = shares(importance)
     reference = samples.rows.subset(samples.cases[::step]).values(device)
     spread, weighted, present = spreads(device, reference, fit.encoder.scaler, importance)
-    p_case_low = 0.0
-    if p_case is not None:
-        least_like_a_case = min(np.nanquantile(p_case, _RARE, method="lower"), np.nanquantile(fit.p_case, _RARE))
-        p_case_low = min(0.5, float(least_like_a_case) - _PROBABILITY_MARGIN)
     training_range = TrainingRange(
         spread_low=float(spread.min()) / MARGIN**2,
         spread_high=float(spread.max()) * MARGIN,
         weighted_high=float(weighted.max()) * MARGIN,
         present_low=float(present.min()) / MARGIN,
-        p_case_low=p_case_low,
+        p_case_low=0.0 if held_out is None else _least_probability(held_out, tuning.profile),
     )
     effects = cohort.samples.rows.adjustment.effects
     return AssayModel(
@@ -105,8 +140,19 @@ def _frozen(
         importance=importance,
         training_range=training_range,
         abundance=abundance_of(device, reference) if transform == "log-cpm" else None,
-        had_controls=p_case is not None,
+        had_controls=held_out is not None,
+        symbols=None if cohort.symbols is None else cohort.symbols[fit.part.span],
+        profile=profile_of(device, fit, prepared.moments_of(fit.part), importance, tuning),
     )
+
+
+def _least_probability(held_out: HeldOut, tuning: ProfileParameters) -> float:
+    """Below it, a sample resembles the controls. Few controls make everyone score high, so it can pass 0.5."""
+    cases, share = held_out.cases[~np.isnan(held_out.cases)], tuning.control_like_cases
+    low_case, doubtful_case = np.quantile(cases, [share, share + tuning.doubt / math.sqrt(len(cases))], method="lower")
+    high_control = np.quantile(held_out.controls, 1 - share) if len(held_out.controls) else 0
+    above_even = min(low_case, high_control, (low_case + high_control) / 2)
+    return float(max(above_even, min(0.5, doubtful_case))) - 1e-6
 
 
 def abundance_of(device: Device, log_cpm: Array) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The numbers behind the report's figures of the cases."""
 
-import math
 from dataclasses import replace
 from typing import ClassVar
 from weakref import WeakKeyDictionary
@@ -8,8 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from gpuxspace.cohort.model import kept_apart
 from gpuxspace.cohort.moments import imputed
+from gpuxspace.describe.tables import wide_table
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
 from gpuxspace.embed.shared import EmbeddingSpace
@@ -20,10 +19,9 @@ from gpuxspace.recipes.preparation import Prepared
 from gpuxspace.recipes.views import spans
 from gpuxspace.trees.explanations import Explanations
 
-MAX_POINTS = 3000
-FIGURE_TABLES = "spaces", "heatmap"
+MAX_POINTS, COMPARED_POINTS = 3000, 1000  # in the main scatter, and where the two spaces are compared
 
-_HEATMAP_CASES, _HEATMAP_FEATURES = 400, 48
+_HEATMAP_FEATURES = 20
 
 
 class PlottedCases:
@@ -37,7 +35,9 @@ class PlottedCases:
 
     def __init__(self, prepared: Prepared, seed: int) -> None:
         device, rows, cases = prepared.device, prepared.everyone.rows, prepared.part.cases
-        chosen = np.sort(np.random.default_rng(seed).choice(len(cases), min(len(cases), MAX_POINTS), replace=False))
+        chosen = np.sort(
+            np.random.default_rng(seed).choice(len(cases), min(len(cases), COMPARED_POINTS), replace=False)
+        )
         self.cases = prepared.cases[chosen]
         self.rows = rows.subset(prepared.positions[cases[chosen]])
         if not (rows.is_in_place(device) or prepared.part.rows.stay_sparse):
@@ -53,10 +53,10 @@ class PlottedCases:
         return self.rows.values(device) if held is None else device.put(held)
 
 
-def figure_tables(
+def space_tables(
     runner: Runner, model: SubtypeModel, plotted: PlottedCases, calls: pd.DataFrame, seed: int
 ) -> dict[str, pd.DataFrame]:
-    """`spaces` has PCA and t-SNE of both spaces, and `heatmap` the explanations that most mark each subtype."""
+    """`spaces` has PCA and t-SNE of both spaces, and `heatmap` the diagnostic model's leading explanations."""
     device, engine = runner.device, runner.engine
     calls = calls.iloc[plotted.cases][["sample_id", "subtype"]].reset_index(drop=True)
     values = plotted.take_values(device)
@@ -69,7 +69,7 @@ def figure_tables(
     for name, space in spaces.items():
         for reduction, plane in {"tsne": engine.tsne(space, seed), "pca": engine.pca(space)}.items():
             embeddings[[f"{name}_{reduction}_1", f"{name}_{reduction}_2"]] = to_host(plane.value)
-    heatmap = _heatmap(to_host(explanations.values), model.feature_names[explanations.columns], calls)
+    heatmap = _heatmap(to_host(explanations.values), model.shown_names[explanations.columns], calls)
     return {"spaces": embeddings, "heatmap": heatmap}
 
 
@@ -85,25 +85,14 @@ def explained(runner: Runner, model: SubtypeModel, values: Array) -> Explanation
     return Explanations(xp.hstack([own.values for own in parts]) / len(parts), columns, base_value / len(parts))
 
 
-def relabelled(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The figures' tables with the subtypes of another k. The heatmap keeps its features."""
-    subtype_of = dict(zip(tables["subtypes"]["sample_id"], tables["subtypes"]["subtype"], strict=True))
-    changed = {name: tables[name].assign(subtype=tables[name]["sample_id"].map(subtype_of)) for name in FIGURE_TABLES}
-    return changed | {"heatmap": changed["heatmap"].sort_values("subtype", kind="stable", ignore_index=True)}
+def relabelled(table: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
+    """With the subtypes of these calls, which may be of another k."""
+    return table.assign(subtype=table["sample_id"].map(calls.set_index("sample_id")["subtype"]))
 
 
 def _heatmap(explanations: np.ndarray, names: np.ndarray, calls: pd.DataFrame) -> pd.DataFrame:
-    labels = calls["subtype"].to_numpy()
-    subtypes = np.unique(labels)
-    excess = np.stack([explanations[labels == subtype].mean(axis=0) for subtype in subtypes])
-    if len(subtypes) > 1:
-        excess -= excess.mean(axis=0)
-    per_subtype = max(1, min(_HEATMAP_FEATURES // len(subtypes), 20))
-    leading = np.argsort(-excess, axis=1, kind="stable")[:, :per_subtype]
-    columns = pd.unique(leading.ravel())[:_HEATMAP_FEATURES]
-
-    in_order = np.lexsort((-explanations[:, columns].sum(axis=1), labels))
-    rows = in_order[:: math.ceil(len(labels) / _HEATMAP_CASES)]
-    headings = kept_apart([*calls.columns, *names[columns]])[len(calls.columns) :]
-    table = pd.DataFrame(explanations[np.ix_(rows, columns)], columns=headings)
-    return pd.concat([calls.iloc[rows].reset_index(drop=True), table], axis=1)
+    """About each feature's mean, since nearly every explanation of a case is positive."""
+    offsets = explanations - explanations.mean(axis=0)
+    columns = np.argsort(-np.abs(offsets).mean(axis=0), kind="stable")[:_HEATMAP_FEATURES]
+    rows = np.argsort(-offsets[:, columns].sum(axis=1), kind="stable")
+    return wide_table(calls.iloc[rows].to_dict("list"), offsets[np.ix_(rows, columns)], names[columns])

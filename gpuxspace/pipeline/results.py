@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpuxspace.describe.agreement import compare_classes
+from gpuxspace.describe.covariates import covariates_in
+from gpuxspace.describe.features import FeatureStatistics
 from gpuxspace.describe.survival import Outcomes, compare_survival
 from gpuxspace.errors import InputError
-from gpuxspace.pipeline.model import SubtypeModel
+from gpuxspace.pipeline.model import SubtypeModel, Subtypes
 from gpuxspace.pipeline.pooling import pooled
-from gpuxspace.recipes.fitted import Classifier
+from gpuxspace.pipeline.shown import MarkerValues
+
+_OF_ONE_K = {"survival", "hazard_ratios", "agreement"}
 
 
 class Level(NamedTuple):
@@ -19,8 +24,10 @@ class Level(NamedTuple):
 
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]  # `calls` has each case's subtype and confidence
-    classifier: Classifier
+    subtypes: Subtypes
     resamples: np.ndarray  # (resamples, resampled cases): their labels
+    marker_features: np.ndarray  # the position of each row's feature, in the table `markers`
+    statistics: FeatureStatistics
 
 
 class RunResults(NamedTuple):
@@ -31,6 +38,7 @@ class RunResults(NamedTuple):
     model_holds_cases: bool = False  # as one does that was stored in format 1
     levels: Mapping[int, Level] = {}  # Format 1 has none.
     resampled_cases: np.ndarray = np.zeros(0, np.int64)
+    marker_values: MarkerValues | None = None
 
     def at(self, k: int) -> "RunResults":
         if k not in self.levels:
@@ -40,24 +48,31 @@ class RunResults(NamedTuple):
         own = dict(level.tables)
         calls = own.pop("calls")
         subtypes = self.tables["subtypes"].assign(subtype=calls["subtype"], confidence=calls["confidence"])
-        of_any_level = {name for each in self.levels.values() for name in each.tables}
+        of_any_level = {name for each in self.levels.values() for name in each.tables} | _OF_ONE_K
         common = {name: table for name, table in self.tables.items() if name not in of_any_level}
         summary = self.summary | level.summary
+        labels = calls["subtype"].to_numpy()
         if "outcomes" in common:  # Only for the k in front, since Cox's fit takes longer than a small run does.
             outcomes = Outcomes.of_table(summary["survival"]["time"], common["outcomes"])
-            labels, confidence = calls["subtype"].to_numpy(), calls["confidence"].to_numpy()
-            summary["survival"], own["survival"] = compare_survival(outcomes, labels, confidence)
+            named = covariates_in(common.get("covariates", pd.DataFrame()))[: len(summary["cohort"]["covariates"])]
+            summary["survival"], tables = compare_survival(outcomes, labels, calls["confidence"].to_numpy(), named)
+            own |= tables
+        summary["compare"] = None
+        if "classes" in common and k > 1:
+            plain = common["plain"][f"k{k}"].to_numpy()
+            summary["compare"], own["agreement"] = compare_classes(covariates_in(common["classes"])[0], labels, plain)
         return self._replace(
             summary=summary,
             tables=common | own | {"subtypes": subtypes},
-            model=self.model._replace(classifier=level.classifier),
+            model=self.model._replace(subtypes=level.subtypes),
         )
 
     def shareable_model(self) -> SubtypeModel:
         if not self.model_holds_cases:
             return self.model
         labels = self.tables["subtypes"]["subtype"].to_numpy()
-        return self.model._replace(classifier=pooled(self.model.classifier, self.coordinates, labels))
+        classifier = pooled(self.model.subtypes.classifier, self.coordinates, labels)
+        return self.model._replace(subtypes=self.model.subtypes._replace(classifier=classifier))
 
     def labels_by_k(self) -> dict[int, np.ndarray]:
         tables = {k: level.tables["calls"] for k, level in self.levels.items()}

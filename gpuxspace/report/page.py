@@ -1,27 +1,21 @@
 """`report.html`: one file that needs no network and runs no script."""
 
 import base64
-import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
 import numpy as np
 import pandas as pd
 
-from gpuxspace.pipeline.evaluation import SPACES
-from gpuxspace.report.figures import REDUCTION_NAMES, Picture, colour
+from gpuxspace.report.canvas import Picture, colour, of_how_many, p_text
+from gpuxspace.report.palettes import Palette, palette_of
 
-CITATION = (
-    "Schulz M-A, Chapman-Rounds M, Verma M, Bzdok D, Georgatzis K. "
-    "Inferring disease subtypes from clusters in explanation space. "
-    "Scientific Reports 10 (2020). doi:10.1038/s41598-020-68858-7"
-)
-
-_WIDTH, _HEIGHT, _PADDING = 400, 320, 10
+_WIDTH, _HEIGHT, _PADDING = 600, 440, 10
 
 
 def render(
-    template: str, summary: dict[str, Any], tables: dict[str, pd.DataFrame], pictures: dict[str, Picture]
+    template: str, summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], pictures: Mapping[str, Picture]
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gpuxspace.report"),
@@ -30,28 +24,46 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=_number, count="{:,}".format, colour=lambda index: colour(int(index)))
+    filters = {"number": _number, "count": "{:,}".format, "p": p_text, "of": of_how_many, "time": _time}
+    environment.filters.update(filters, colour=lambda index: colour(int(index)))
     images = {name: base64.b64encode(picture.svg).decode() for name, picture in pictures.items()}
-    context = {"images": images, "panels": _panels(tables["spaces"]), "citation": CITATION}
-    return environment.get_template(template).render(run=summary, tables=tables, **context)
+    scatter = _scatter(tables["scatter"], tables["colourings"], summary) if "scatter" in tables else None
+    return environment.get_template(template).render(run=summary, tables=tables, images=images, scatter=scatter)
 
 
 def _number(value: float | None, style: str = ".2f") -> str:
     if value is None or value != value:
         return "–"
-    return ("−" if value < 0 else "") + format(abs(value), style)
+    text = format(abs(value), style)
+    return "−" + text if value < 0 and text.strip("0.%") else text
 
 
-def _panels(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """The scatter plots, as circles that the browser can name on hover."""
-    panels = []
-    for reduction, space in itertools.product(("pca", "tsne"), SPACES):
-        plane = table[[f"{space}_{reduction}_1", f"{space}_{reduction}_2"]].to_numpy(np.float64)
-        extent = np.ptp(plane, axis=0)
-        unit = (plane - plane.min(axis=0) + (extent == 0) / 2) / np.where(extent > 0, extent, 1)
-        x, y = (_PADDING + np.abs(unit - [0, 1]) * (np.array([_WIDTH, _HEIGHT]) - 2 * _PADDING)).round(1).T.tolist()
-        points = list(zip(x, y, table["subtype"], table["sample_id"].astype(str).str[:80], strict=True))
-        title = f"{space.capitalize()} space, {REDUCTION_NAMES[reduction]}"
-        radius = round(float(np.clip(60 / len(table) ** 0.5, 1.6, 4)), 1)
-        panels.append({"title": title, "points": points, "radius": radius, "box": f"0 0 {_WIDTH} {_HEIGHT}"})
-    return panels
+def _time(value: float | None) -> str:
+    """Three digits, and never an exponent."""
+    if value is None or value != value:
+        return "not reached"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _scatter(table: pd.DataFrame, colourings: pd.DataFrame, summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Circles that the browser names on hover. Each has a class for every way to colour it, and CSS picks one."""
+    plane = table[["tsne_1", "tsne_2"]].to_numpy(np.float64)
+    extent = np.ptp(plane, axis=0)
+    unit = (plane - plane.min(axis=0) + (extent == 0) / 2) / np.where(extent > 0, extent, 1)
+    x, y = (_PADDING + np.abs(unit - [0, 1]) * (np.array([_WIDTH, _HEIGHT]) - 2 * _PADDING)).round(1).T.tolist()
+    choices, classes = [], []
+    for at, (name, column) in enumerate(colourings.items()):
+        is_k = pd.api.types.is_integer_dtype(column)
+        palette = _of_subtypes(column) if is_k else palette_of(column)
+        entries = list(zip(palette.names, palette.colours, strict=True))
+        choices.append({"name": name, "entries": entries, "is_first": is_k and name == f"k = {summary['k']}"})
+        classes.append([f"c{at}-{code}" for code in palette.codes.tolist()])
+    kinds = map(" ".join, zip(*classes, strict=True))
+    points = list(zip(x, y, kinds, table["subtype"], table["sample_id"].astype(str).str[:80], strict=True))
+    radius = round(float(np.clip(90 / len(table) ** 0.5, 2.2, 5.5)), 1)
+    return {"points": points, "radius": radius, "box": f"0 0 {_WIDTH} {_HEIGHT}", "choices": choices}
+
+
+def _of_subtypes(labels: pd.Series) -> Palette:
+    subtypes = range(labels.max() + 1)
+    return Palette(labels.to_numpy(), [f"Subtype {each}" for each in subtypes], list(map(colour, subtypes)))

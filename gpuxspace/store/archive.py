@@ -15,14 +15,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpuxspace.describe.features import FeatureStatistics
 from gpuxspace.errors import InputError
 from gpuxspace.pipeline.model import SubtypeModel
 from gpuxspace.pipeline.results import Level, RunResults
+from gpuxspace.pipeline.shown import MarkerValues
 from gpuxspace.store.model_format import (
-    restored_classifier,
+    fields,
     restored_model,
-    stored_classifier,
+    restored_subtypes,
+    stored,
     stored_model,
+    stored_subtypes,
     under,
     with_prefix,
 )
@@ -44,6 +48,14 @@ _SHARED_SUMMARY = (
     "parameters",
     "versions",
 )
+_MARKER_VALUES = {"shown.cases": "cases", "shown.features": "features", "shown.values": "values"}
+_STATISTICS = {
+    "features.counts": "counts",
+    "features.offsets": "offsets",
+    "features.deviations": "deviations",
+    "features.explained": "explained",
+    "features.mean_shap": "mean_shap",
+}
 
 Stored = tuple[dict[str, Any], dict[str, np.ndarray]]  # a file's document and arrays
 
@@ -60,12 +72,15 @@ def write_run(results: RunResults, folder: Path) -> None:
 def _stored_cases(results: RunResults, identity: str) -> Stored:
     tables, arrays = _stored_tables(results.tables)
     arrays |= {"coordinates": results.coordinates, "resampled_cases": results.resampled_cases}
+    if results.marker_values is not None:
+        arrays |= stored(results.marker_values, _MARKER_VALUES)
     levels = {}
     for k, level in results.levels.items():
         level_tables, level_arrays = _stored_tables(level.tables)
-        classifier, classifier_arrays = stored_classifier(level.classifier)
-        levels[k] = {"summary": level.summary, "tables": level_tables, "classifier": classifier}
-        level_arrays |= classifier_arrays | {"resamples": level.resamples}
+        subtypes, subtypes_arrays = stored_subtypes(level.subtypes)
+        levels[k] = {"summary": level.summary, "tables": level_tables, **subtypes}
+        level_arrays |= subtypes_arrays | {"resamples": level.resamples, "marker_features": level.marker_features}
+        level_arrays |= stored(level.statistics, _STATISTICS)
         arrays |= with_prefix(f"k{k}.", level_arrays)
     return {"model": identity, "summary": results.summary, "tables": tables, "levels": levels}, arrays
 
@@ -78,7 +93,9 @@ def _stored_tables(tables: dict[str, pd.DataFrame]) -> Stored:
         for position, (heading, column) in enumerate(table.items()):
             if numeric := pd.api.types.is_numeric_dtype(column):
                 arrays[f"table.{name}.{position}"] = column.to_numpy()
-            document[name].append([heading, None if numeric else column.tolist()])
+            document[name].append(
+                [heading, None if numeric else column.astype(object).where(column.notna(), None).tolist()]
+            )
     return document, arrays
 
 
@@ -144,13 +161,20 @@ def _with_cases(model: SubtypeModel, document: dict[str, Any], arrays: Mapping[s
     if document["format_version"] == 1:
         return results._replace(model_holds_cases=True)
     levels = {int(k): _level(f"k{k}.", level, arrays) for k, level in document["levels"].items()}
-    return results._replace(levels=levels, resampled_cases=arrays["resampled_cases"])
+    shown = MarkerValues(**fields(arrays, _MARKER_VALUES)) if "shown.cases" in arrays else None
+    return results._replace(levels=levels, resampled_cases=arrays["resampled_cases"], marker_values=shown)
 
 
 def _level(prefix: str, document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Level:
     own = under(prefix, arrays)
-    classifier = restored_classifier(document["classifier"], own)
-    return Level(document["summary"], _tables(document, own), classifier, own["resamples"])
+    return Level(
+        document["summary"],
+        _tables(document, own),
+        restored_subtypes(document, own),
+        own["resamples"],
+        own["marker_features"],
+        FeatureStatistics(**fields(own, _STATISTICS)),
+    )
 
 
 def _tables(document: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, pd.DataFrame]:

@@ -7,7 +7,11 @@ from gpuxspace.choices import SIMULATED_ASSAYS
 OUTDATED = "outdated/"  # where a batch puts the results of a job whose redo failed
 CALLS_HEADER = "sample_id\tsubtype\tconfidence\tp_case\tnote\n"
 
-_FIGURES = ("roc", "evidence", "stability", "spaces", "heatmap", "markers", "gene_sets", "survival")
+RUN_FIGURES = (
+    *("scatter", "marker_heatmap", "heatmap", "markers", "gene_sets", "survival", "agreement"),
+    *("consensus", "pac", "nesting", "stability", "evidence", "roc", "spaces"),
+)
+VALIDATION_FIGURES = ("proportions", "marker_heatmap", "survival", "agreement")
 
 
 class Output(NamedTuple):
@@ -20,15 +24,21 @@ class Output(NamedTuple):
         return any(name == own or (own.endswith("/") and name.startswith(own)) for own in self.writes + self.outdates)
 
 
+def _figures(names: tuple[str, ...]) -> list[str]:
+    return [f"figures/{name}.{kind}" for name in names for kind in ("pdf", "svg", "png", "tsv")]
+
+
+_REPORTED = ("summary.json", "subtypes.tsv", "report.html", "hazard_ratios.tsv", "clinical.tsv")
 _RUN = (
-    *("summary.json", "subtypes.tsv", "markers.tsv", "gene_sets.tsv", "report.html", "model.npz", "cases.npz"),
-    *("subtypes_by_k.tsv", "nesting.tsv", "assays.tsv"),
-    *(f"figures/{name}.{kind}" for name in _FIGURES for kind in ("svg", "png", "tsv")),
+    *(*_REPORTED, "markers.tsv", "features.tsv", "gene_sets.tsv", "model.npz", "cases.npz"),
+    *("subtypes_by_k.tsv", "nesting.tsv", "assays.tsv", *_figures(RUN_FIGURES)),
 )
-_EVALUATION = ("summary.json", "table1.tsv", "figure1.png", "figure1.svg", "figure1.tsv")
-_RESULTS = (*_RUN, *_EVALUATION, "calls.tsv", OUTDATED)
+_VALIDATION = (*_REPORTED, "calls.tsv", *_figures(VALIDATION_FIGURES))
+_EVALUATION = ("summary.json", "table1.tsv", *(f"figure1.{kind}" for kind in ("pdf", "svg", "png", "tsv")))
+_RESULTS = (*_RUN, *_VALIDATION, *_EVALUATION, OUTDATED)
 
 RUN = Output(_RUN, _RESULTS)
+VALIDATION = Output(_VALIDATION, _RESULTS)
 EVALUATION = Output(_EVALUATION, _RESULTS)
 DEMO = Output((*_RUN, "calls.tsv", "data/matrix.tsv.gz", "data/samples.csv", "data/sets.gmt"), _RESULTS)
 STORE = Output(

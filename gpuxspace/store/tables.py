@@ -21,7 +21,8 @@ def table_text(table: pd.DataFrame) -> str:
     safe = table.rename(columns=_as_text)
     for name, column in safe.items():
         if not pd.api.types.is_numeric_dtype(column):
-            safe[name] = column.astype(object).map(_as_text)
+            codes, distinct = pd.factorize(column.astype(object))
+            safe[name] = np.array([*map(_as_text, distinct), None], object)[codes]
     # The writer quotes only those line ends that are in its own.
     safe.to_csv(text := _UnixRows(), sep="\t", index=False, float_format="%.6g", na_rep="NA", lineterminator="\r\n")
     return text.getvalue()
