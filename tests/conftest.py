@@ -28,3 +28,14 @@ def tune(monkeypatch):
         monkeypatch.setattr(parameters, "DEFAULTS", replace(parameters.DEFAULTS, **changed))
 
     return change
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_pictures(request):
+    """Figures are still drawn, but only a module that looks at their files pays for writing them."""
+    from gpuxspace.report.canvas import Canvas, Picture
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not getattr(request.module, "LOOKS_AT_PICTURES", False):
+            patch.setattr(Canvas, "picture", lambda canvas: Picture(b"svg", b"png", b"pdf"))
+        yield

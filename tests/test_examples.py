@@ -11,6 +11,7 @@ import gpuxspace as gx
 
 PUBLIC = {name: getattr(gx, name) for name in gx.__all__}
 PUBLIC |= {name: each for name, each in vars(gx.Discovery).items() if inspect.isfunction(each) and name[0] != "_"}
+PUBLIC["Validation.save"] = gx.Validation.save
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,18 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy import stats
+from sklearn.metrics import adjusted_rand_score
 
 import gpuxspace as gx
 from gpuxspace.describe.survival import compare_survival, read_outcomes
+from gpuxspace.report.canvas import short_names
+from gpuxspace.report.page import render
+from gpuxspace.store.outputs import RUN_FIGURES
 
-HOSTILE = "<script>document.title='run'</script>$\\frac{$&"
+LOOKS_AT_PICTURES = True
+HOSTILE = "</style><script>document.title='run'</script>$\\frac{$&"
 
 
 class Page(html.parser.HTMLParser):
@@ -45,7 +51,8 @@ def run(tmp_path_factory):
         "\n".join("\t".join([f"-set{at}", "", *cohort.feature_names[at::3]]) for at in range(3))
     )
     extras = {"covariate": ["tissue", "age"], "survival": "months,event", "gene_sets": folder / "sets.gmt"}
-    found = gx.discover(cohort, label="status", case="case", k=3, null_draws=19, trees=50, **extras)
+    extras |= {"compare": (HOSTILE + sheet["subtype"] + "甲").rename(HOSTILE).set_axis(cohort.sample_ids), "k": "2-4"}
+    found = gx.discover(cohort, label="status", case="case", null_draws=19, trees=50, **extras)
     return found, found.save(folder / "run")
 
 
@@ -54,17 +61,89 @@ def test_the_report_is_whole_offline_and_keeps_names_as_text(run):
     page = Page((folder / "report.html").read_text("utf-8"))
     assert "script" not in page.tags
     assert all(address.startswith("data:") for address in page.addresses)
-    assert page.tags.count("circle") == 4 * 160
+    assert page.tags.count("circle") == 160
     for words in (found.summary["sentence"], "=" + HOSTILE, "Covariates", "log-rank", "Methods", "Schulz"):
         assert words in page.text
 
 
-def test_each_figure_comes_as_svg_png_and_numbers(run):
-    names = ("roc", "evidence", "stability", "spaces", "heatmap", "markers", "gene_sets", "survival")
-    assert {path.name for path in (run[1] / "figures").iterdir()} == {
-        f"{name}.{kind}" for name in names for kind in ("svg", "png", "tsv")
+def test_each_figure_is_a_column_wide_in_three_formats_with_its_numbers(run):
+    found, folder = run
+    assert {"marker_heatmap", "consensus", "survival", "agreement"} < set(dir(found.plot))
+    assert {path.name for path in (folder / "figures").iterdir()} == {
+        f"{name}.{kind}" for name in dir(found.plot) for kind in ("pdf", "svg", "png", "tsv")
     }
-    assert "@<script>" in "".join(ElementTree.parse(run[1] / "figures/markers.svg").getroot().itertext())
+    for name in dir(found.plot):
+        with Image.open(folder / f"figures/{name}.png") as image:
+            assert (image.width, round(image.info["dpi"][0])) == (1050, 300)
+        assert b"/Type3" not in (folder / f"figures/{name}.pdf").read_bytes()
+    assert "@</style>" in "".join(ElementTree.parse(folder / "figures/markers.svg").getroot().itertext())
+
+
+def test_a_loaded_run_draws_every_figure_at_any_k_with_its_text_inside(run):
+    other, expected = gx.load(run[1]).at(4), run[0].at(4)
+    for name in dir(other.plot):
+        figure = getattr(other.plot, name)()
+        assert figure.as_file("svg") == getattr(expected.plot, name)().as_file("svg"), name
+        boxes = [text.get_window_extent() for text in figure.texts]
+        assert all(figure.bbox.padded(3).contains(*corner) for box in boxes for corner in box.get_points()), name
+    with pytest.raises(gx.InputError, match="needs survival"):
+        gx.discover(gx.simulate(60, 30), label="status", case="case", k=2, null_draws=0).plot.survival()
+
+
+def test_every_marker_has_an_explanation_that_speaks_for_its_own_subtype(run):
+    found, folder = run
+    assert (found.markers().query("rank <= 20")["subtype_shap"] > 0).all()
+    table = pd.read_csv(folder / "figures/heatmap.tsv", sep="\t")
+    signs = np.sign(table.iloc[:, 2:].groupby(table["subtype"]).mean().to_numpy())
+    assert ((signs > 0) == np.eye(3).repeat(12, axis=1)).mean() > 0.85
+
+
+def test_the_features_table_has_cohens_d_for_every_feature_in_order(run):
+    found, folder = run
+    table, values = gx.load(folder).features().query("subtype == 1"), found.to_anndata().to_df()
+    inside, outside = values[found.labels == 1], values[found.labels != 1]
+    pooled = np.sqrt(((len(inside) - 1) * inside.var() + (len(outside) - 1) * outside.var()) / (len(values) - 2))
+    expected = ((inside.mean() - outside.mean()) / pooled).fillna(0).sort_values(ascending=False)
+    np.testing.assert_allclose(table["effect_vs_other_cases"], expected[table["feature"]], atol=1e-4)
+    assert table["effect_vs_other_cases"].is_monotonic_decreasing
+    assert len(pd.read_csv(folder / "features.tsv", sep="\t")) == 3 * 150
+
+
+def test_the_comparison_and_pac_are_what_their_definitions_give(run):
+    found, folder = run
+    truth = gx.simulate(200, 150).samples.query("status == 'case'")["subtype"]
+    assert found.at(2).summary["compare"]["ari"] == pytest.approx(adjusted_rand_score(truth, found.at(2).labels))
+    assert found.summary["compare"]["ami"] == 1 > found.summary["compare"]["plain"]["ami"]
+    assert HOSTILE not in [entry["name"] for entry in found.summary["covariates"]]
+    pairs = found.at(4).consensus().to_numpy()[np.triu_indices(160, 1)].round(3)
+    pac = pd.read_csv(folder / "figures/pac.tsv", sep="\t").set_index("k")["pac"]
+    assert pac[4] == pytest.approx(((pairs > 0.1) & (pairs < 0.9)).mean(), abs=1e-5)
+
+
+def test_the_methods_follow_the_runs_own_parameters(tmp_path, tune):
+    tune(clustering={"neighbours": 7}, views={"components": 9})
+    cohort = gx.simulate(100, 40)
+    cohort.values[::5, :10] = np.nan
+    found = gx.discover(cohort, label="status", case="case", k=3, null_draws=0, trees=17)
+    text = " ".join(
+        Page(
+            render("report.html", found.summary, found._tables(*RUN_FIGURES, "subtypes", "colourings"), {})
+        ).text.split()
+    )
+    for words in ("up to 7 nearest", "by 9 principal", "of 17 trees", "5.0% were missing", "k-means", "Breiman L."):
+        assert words in text
+    assert "Cox DR" not in text
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_long_names_are_shortened_and_stay_distinct(seed):
+    rng = np.random.default_rng(seed)
+    parts = ["k__Bacteria|p__Firmicutes|c__Clostridia|", "lh_", "rh_", "caudalanteriorcingulate_", "area", "volume"]
+    names = list({"".join(rng.choice(parts, rng.integers(1, 5))) for _ in range(12)})
+    short = short_names(names)
+    assert len(set(short)) == len(names)
+    assert all(own == name for own, name in zip(short, names, strict=True) if len(name) <= 30)
+    assert short_names([parts[0] + "s__Alpha", parts[0] + "s__Gamma"])[1].endswith("Gamma")
 
 
 def test_names_stay_text_in_a_spreadsheet(run):
@@ -76,11 +155,17 @@ def test_names_stay_text_in_a_spreadsheet(run):
 
 
 @pytest.mark.skipif(not (shutil.which("chromium") or "REQUIRE_BROWSER" in os.environ), reason="needs Chromium")
-def test_a_browser_draws_every_figure_and_runs_nothing(run, tmp_path):
+@pytest.mark.parametrize("width", [360, 900])
+def test_a_browser_draws_every_figure_recolours_the_scatter_and_runs_nothing(run, tmp_path, width):
     shutil.copy(run[1] / "report.html", tmp_path)
-    probe = "const d = frames[0].document; document.body.textContent = "
-    probe += "JSON.stringify([d.title, [...d.images].map(i => i.naturalWidth), d.documentElement.scrollWidth])"
-    (tmp_path / "probe.html").write_text(f'<iframe width="900" src="report.html" onload="{probe}"></iframe>')
+    probe = """const d = frames[0].document, fills = [];
+        for (const label of d.querySelectorAll('label')) {
+            label.click();
+            fills.push(new Set([...d.querySelectorAll('circle')].map(c => frames[0].getComputedStyle(c).fill)).size);
+        }
+        document.body.textContent = JSON.stringify(
+            [d.title, [...d.images].map(i => i.naturalWidth), d.documentElement.scrollWidth, fills])"""
+    (tmp_path / "probe.html").write_text(f'<iframe width="{width}" src="report.html" onload="{probe}"></iframe>')
     quiet = [
         "--disable-gpu",
         "--disable-quic",
@@ -101,11 +186,12 @@ def test_a_browser_draws_every_figure_and_runs_nothing(run, tmp_path):
     done = subprocess.run(
         [*command, "--dump-dom", (tmp_path / "probe.html").as_uri()], capture_output=True, text=True, timeout=120
     )
-    title, widths, page_width = json.loads(Page(done.stdout).text)
+    title, widths, page_width, fills = json.loads(Page(done.stdout).text)
     assert title == "Subtype report: supported"
-    assert len(widths) == 7
+    assert len(widths) == 13
     assert min(widths) > 100
-    assert page_width <= 900
+    assert page_width <= width
+    assert fills == [2, 3, 4, 3, 6, 5]  # each k, the published classes, the tissues and the ages
 
 
 def test_the_report_reads_well_without_subtypes(tmp_path):
@@ -139,18 +225,21 @@ def test_survival_equals_scipys_log_rank_and_finds_the_hazard_ratio():
     labels = np.arange(4000) % 2
     time, event = rng.exponential(1 / (1 + labels)), rng.random(4000) < 0.8
     outcomes = read_outcomes(pd.Series(time.astype(str)), pd.Series(np.where(event, "1:DECEASED", "Alive")))
-    result, curves = compare_survival(outcomes, labels)
+    result, tables = compare_survival(outcomes, labels)
     groups = [stats.CensoredData.right_censored(time[labels == label], ~event[labels == label]) for label in (0, 1)]
     assert result["log_rank"] == pytest.approx(stats.logrank(*groups).statistic ** 2)
     assert result["subtypes"][1]["low"] < 2 < result["subtypes"][1]["high"]
-    curve = curves[curves["subtype"] == 0]
+    curve = tables["survival"].query("subtype == 0")
     np.testing.assert_allclose(curve["survival"], stats.ecdf(groups[0]).sf.evaluate(curve["time"]), atol=1e-9)
+    ticks = np.arange(0, 5, 0.25)
+    at_risk = curve["at_risk"].to_numpy()[np.searchsorted(curve["time"], ticks)]
+    assert at_risk.tolist() == [(time[labels == 0] >= tick).sum() for tick in ticks]
 
 
 def test_a_notebook_shows_the_verdict_and_the_main_figure(run):
     page = Page(run[0]._repr_html_())
     assert run[0].summary["sentence"] in page.text
-    assert (page.tags.count("svg"), page.tags.count("script")) == (2, 0)
+    assert (page.tags.count("svg"), page.tags.count("script")) == (1, 0)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -174,6 +263,12 @@ def test_shap_and_scanpy_plot_the_results(tmp_path):
 
 def test_the_demo(cli, tmp_path):
     printed = cli("demo", "-o", tmp_path / "demo").stdout
-    assert "3 subtypes are supported" in printed
+    for words in (
+        "3 subtypes are supported",
+        "jaccard: 1.00",
+        "survival: log-rank p",
+        "hazard ratios against subtype 0",
+    ):
+        assert words in printed
     assert len(pd.read_csv(tmp_path / "demo/calls.tsv", sep="\t")) == 100
     assert gx.load(tmp_path / "demo").summary["survival"]["p_value"] < 0.01

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize
+from scipy import optimize, stats
 
 import gpuxspace as gx
+from gpuxspace.describe.clinical import clinical_table
+from gpuxspace.describe.covariates import Covariate
 from gpuxspace.describe.survival import compare_survival, read_outcomes
 
 
@@ -69,3 +71,46 @@ def test_replicates_count_once():
     columns["survival"][0] = sheet["months"] + np.arange(len(rows))
     with pytest.raises(gx.InputError, match="one patient's, but differ in"):
         gx.discover(cohort.values[rows], sheet["status"] == "case", **columns)
+
+
+def test_the_adjusted_ratio_maximises_coxs_likelihood_and_survives_awkward_covariates():
+    rng = np.random.default_rng(0)
+    labels, site = np.arange(300) % 2, rng.integers(3, size=300)
+    age = 60 + 8 * labels + rng.normal(0, 6, 300)
+    time, event = rng.exponential(np.exp(-0.1 * (age - 60) - 0.5 * (site == 1))), (site < 2) & (rng.random(300) < 0.8)
+    age[:10] = np.nan
+    used = ~np.isnan(age) & (site < 2)  # The third site has no event.
+    design, times = np.column_stack([labels, (age - 60) / 10, site == 1])[used], time[used]
+
+    def loss(effects):
+        risk = np.exp(design @ effects)
+        return sum(np.log(risk[times >= times[at]].sum() / risk[at]) for at in np.flatnonzero(event[used]))
+
+    def adjusted(**columns):
+        covariates = [Covariate.of(pd.Series(values, name=name)) for name, values in columns.items()]
+        outcomes = read_outcomes(pd.Series(time), pd.Series(event))
+        return compare_survival(outcomes, labels, 1.0, covariates)[1]["hazard_ratios"].iloc[1]
+
+    row = adjusted(age=age, site=site, months=12 * age, constant=np.ones(300))
+    assert row["adjusted_hazard_ratio"] == pytest.approx(np.exp(optimize.minimize(loss, np.zeros(3)).x[0]), rel=1e-3)
+    assert row["adjusted_low"] < 1 < row["low"]
+    assert np.isnan(adjusted(same=labels)["adjusted_hazard_ratio"])
+
+
+def test_the_clinical_table_orders_stages_and_tests_as_scipy_does():
+    rng = np.random.default_rng(0)
+    stages = ["Stage I", "Stage IIa", "Stage IIB", "Stage III", "Stage IV", "Stage IX"]
+    labels = np.arange(300) % 2
+    columns = {"stage": rng.choice(stages, 300), "age": rng.normal(60, 11, 300), "rare": np.arange(300) % 75 == 0}
+    columns |= {"size": rng.choice(["T10", "T2", "T1"], 300), "grade": rng.choice(["high", "low", "medium"], 300)}
+    table = clinical_table([Covariate.of(pd.Series(own, name=name)) for name, own in columns.items()], labels, 2)
+    levels, p_values = table.groupby("covariate")["level"].agg(list), table.groupby("covariate")["p_value"].first()
+    assert (levels["stage"], levels["size"], levels["grade"]) == (
+        stages,
+        ["T1", "T2", "T10"],
+        ["low", "medium", "high"],
+    )
+    assert p_values["stage"] == pytest.approx(stats.chi2_contingency(pd.crosstab(columns["stage"], labels)).pvalue)
+    assert p_values["rare"] == pytest.approx(stats.fisher_exact(pd.crosstab(columns["rare"], labels)).pvalue, abs=0.02)
+    low, median, high = np.quantile(columns["age"][::2], [0.25, 0.5, 0.75])
+    assert table.query("covariate == 'age'")["subtype_0"].item() == f"{median:.0f} ({low:.0f} to {high:.0f})"

@@ -60,7 +60,10 @@ def audit(cohort: LabelledCohort, prepared: Prepared, tuning: Parameters) -> Aud
 
 
 def _copies(prepared: Prepared, tuning: Parameters) -> np.ndarray:
-    """(pairs, 2) of the prepared samples. They must be copies in every assay that both have."""
+    """(pairs, 2) of the prepared samples. They must be copies in every assay that both have, and in two at least.
+
+    In one coarse assay, such as copy numbers, different patients can be equal.
+    """
     found = [
         assay.positions[copied_rows(prepared.device, assay.samples.rows, prepared.moments_of(assay), tuning)]
         for assay in prepared.assays
@@ -70,7 +73,7 @@ def _copies(prepared: Prepared, tuning: Parameters) -> np.ndarray:
     distinct = [np.unique(np.sort(pairs, axis=1), axis=0) for pairs in found]
     pairs, times_found = np.unique(np.concatenate(distinct), axis=0, return_counts=True)
     times_shared = sum(np.isin(pairs, assay.positions).all(axis=1) for assay in prepared.assays)
-    return pairs[times_found == times_shared]
+    return pairs[times_found >= np.maximum(times_shared, 2)]
 
 
 def _leaks(cohort: LabelledCohort, prepared: Prepared, assay: AssaySamples, tuning: Parameters) -> np.ndarray:

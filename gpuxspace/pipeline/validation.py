@@ -46,7 +46,7 @@ def validate(
     runner: Runner, model: SubtypeModel, new: NewSamples, cohort: LabelledCohort, settings: Settings
 ) -> Validated:
     """`cohort` is the part of the new samples that are cases or controls."""
-    k, tuning, samples = len(model.subtypes.centroids[0]), settings.parameters.replication, cohort.samples
+    k, tuning, samples = len(model.subtypes.sizes), settings.parameters.replication, cohort.samples
     if len(samples.cases) < MIN_CASES:
         raise InputError(f"validating needs at least {MIN_CASES} cases, but the cohort has {len(samples.cases):,}")
     calls, assays = assign(runner, model, new)

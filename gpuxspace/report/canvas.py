@@ -1,6 +1,7 @@
 """What all figures share: one column's width, colours that survive colour blindness, and three file formats."""
 
 import io
+import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 COLUMN = 3.5  # inches: 89 mm, a journal's single column
 SMALL, NORMAL = 6, 7  # points
@@ -34,6 +36,7 @@ _STYLE: Any = {
     "axes.edgecolor": INK,
     "axes.linewidth": 0.6,
     "text.parse_math": False,  # A dollar sign in a name is only a dollar sign.
+    "axes.unicode_minus": False,  # Helvetica's encoding lacks it.
     "text.usetex": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "gpuxspace",
@@ -45,6 +48,9 @@ _NO_DATE: dict[str, Any] = {
     "pdf": {"metadata": {"CreationDate": None}},
     "png": {"pil_kwargs": {"compress_level": 1}},
 }
+
+# Helvetica calls its usual weight "medium", which is no cause for a warning.
+logging.getLogger("matplotlib.font_manager").addFilter(lambda record: "for Helvetica" not in record.getMessage())
 
 
 class Picture(NamedTuple):
@@ -96,7 +102,10 @@ class Canvas(Figure):
             self.write(x + 0.1, y, name)
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with styled():
+        # Helvetica is in every PDF reader. Embedding a font, which other scripts need, takes longer than the drawing.
+        words = "".join(text.get_text() for text in self.findobj(Text))
+        is_latin = words.encode("cp1252", "replace").decode("cp1252") == words
+        with styled(), matplotlib.rc_context({"pdf.use14corefonts": is_latin}):
             super().savefig(*arguments, **options)
 
     def as_file(self, kind: str) -> bytes:
@@ -148,7 +157,9 @@ def short_names(names: Iterable[object], limit: int = _LONGEST_NAME) -> list[str
     def shortened(name: str) -> str:
         shared = max((_shared_start(name, other) for other in set(whole) - {name}), default=0)
         head = limit // 3
-        kept = name if shared < limit - 6 else f"{name[:head]}…{name[min(shared - 3, len(name) - limit + head + 1) :]}"
+        if shared < limit // 2:
+            return f"{name[: limit - head - 1]}…{name[-head:]}"
+        kept = f"{name[:head]}…{name[max(head, min(shared - 3, len(name) - limit + head + 1)) :]}"
         return kept if len(kept) <= limit else f"{kept[: limit - 1]}…"
 
     short = {name: name if len(name) <= limit else shortened(name) for name in whole}

@@ -67,7 +67,7 @@ def agreement(table: pd.DataFrame, scores: Mapping[str, Any]) -> Canvas:
 
 
 def _scores(scores: Mapping[str, Any]) -> str:
-    return f"ARI {scores['ari']:.2f}, AMI {scores['ami']:.2f}".replace("-", "−")
+    return f"ARI {scores['ari']:.2f}, AMI {scores['ami']:.2f}"
 
 
 def _columns(steps: Sequence[pd.DataFrame]) -> list[Spans]:

@@ -45,7 +45,9 @@ def marker_heatmap(table: pd.DataFrame, n_tracks: int, n_cases: int, n_controls:
 def heatmap(table: pd.DataFrame, n_cases: int) -> Canvas:
     """Of explanations."""
     values, top = table.iloc[:, 2:], 0.04 + _STRIP + _GAP
-    names, bottom = short_names(values.columns), top + _ROW * values.shape[1]
+    # A feature may speak for two subtypes, and only the table must number it.
+    whole = [base if (base := name.rpartition("#")[0]) in values else name for name in values]
+    names, bottom = short_names(whole), top + _ROW * values.shape[1]
     canvas, left = Canvas(bottom + 0.42), _names_width(names)
     columns = _blocks(canvas, table["subtype"], left, COLUMN - 0.05)
     limit = float(f"{np.quantile(np.abs(values), 0.97):.1g}") or 1.0
@@ -134,7 +136,7 @@ def _image(canvas: Canvas, paint: np.ndarray, left: float, top: float, right: fl
 def _footer(canvas: Canvas, top: float, lines: list[str], limit: float, title: str) -> None:
     for row, words in enumerate(lines):
         canvas.write(0.05, top + 0.12 + row * LINE, words[0].upper() + words[1:])
-    _scale(canvas, top, colormaps["RdBu_r"], (f"−{limit:g}", f"{limit:g}"), title)
+    _scale(canvas, top, colormaps["RdBu_r"], (f"{-limit:g}", f"{limit:g}"), title)
 
 
 def _scale(canvas: Canvas, top: float, shades: Any, ends: tuple[str, str], title: str) -> None:

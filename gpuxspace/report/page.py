@@ -54,9 +54,10 @@ def _scatter(table: pd.DataFrame, colourings: pd.DataFrame, summary: Mapping[str
     choices, classes = [], []
     for at, (name, column) in enumerate(colourings.items()):
         is_k = pd.api.types.is_integer_dtype(column)
-        palette = _of_subtypes(column) if is_k else palette_of(column)
+        is_first = is_k and name == f"k = {summary['k']}"
+        palette = _of_subtypes(column, "Subtype" if is_first else "Cluster") if is_k else palette_of(column)
         entries = list(zip(palette.names, palette.colours, strict=True))
-        choices.append({"name": name, "entries": entries, "is_first": is_k and name == f"k = {summary['k']}"})
+        choices.append({"name": name, "entries": entries, "is_first": is_first})
         classes.append([f"c{at}-{code}" for code in palette.codes.tolist()])
     kinds = map(" ".join, zip(*classes, strict=True))
     points = list(zip(x, y, kinds, table["subtype"], table["sample_id"].astype(str).str[:80], strict=True))
@@ -64,6 +65,8 @@ def _scatter(table: pd.DataFrame, colourings: pd.DataFrame, summary: Mapping[str
     return {"points": points, "radius": radius, "box": f"0 0 {_WIDTH} {_HEIGHT}", "choices": choices}
 
 
-def _of_subtypes(labels: pd.Series) -> Palette:
+def _of_subtypes(labels: pd.Series, word: str) -> Palette:
     subtypes = range(labels.max() + 1)
-    return Palette(labels.to_numpy(), [f"Subtype {each}" for each in subtypes], list(map(colour, subtypes)))
+    if len(subtypes) == 1:
+        return Palette(labels.to_numpy(), ["All cases"], [colour(0)])
+    return Palette(labels.to_numpy(), [f"{word} {each}" for each in subtypes], list(map(colour, subtypes)))

@@ -31,7 +31,8 @@ def palette_of(column: pd.Series) -> Palette:
 def _of_measurement(column: pd.Series) -> Palette:
     values = column.to_numpy(np.float64)
     cuts = np.unique(np.quantile(values, np.arange(1, len(_RAMP) + 1) / len(_RAMP), method="lower"))
-    names = [f"≤ {cut:,.0f}" if abs(cut) >= 100 else f"≤ {cut:.3g}" for cut in cuts]
+    names = [f"to {cut:,.0f}" if abs(cut) >= 100 else f"to {cut:.3g}" for cut in cuts]
+    names[0] = f"up {names[0]}"
     steps = np.linspace(0, len(_RAMP) - 1, len(cuts)).round().astype(int)
     return Palette(np.searchsorted(cuts, values), names, [_RAMP[step] for step in steps])
 

@@ -1,6 +1,7 @@
 """The whole GPU path, beside the CPU's. The cohorts are small enough for an emulator."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.manifold import trustworthiness
@@ -80,6 +81,15 @@ def test_several_assays_agree_with_the_cpu(cupy, tune):
     assert found.labels.tolist() == expected.labels.tolist()
     np.testing.assert_allclose(found.assays()["share"], expected.assays()["share"], atol=0.01)
     assert found.assign(cohort, device="cuda")["subtype"].equals(expected.assign(cohort, device="cpu")["subtype"])
+
+
+def test_a_validation_agrees_with_the_cpu(cupy, monkeypatch):
+    monkeypatch.setattr("gpuxspace.options.DEFAULT_TREES", {"default": 6})
+    values, is_case, _ = planted(160, 24, effect=3.0)
+    found = gx.discover(values[:80], is_case[:80], k=3, null_draws=0, compare=np.arange(80) % 2, device="cuda")
+    on_card, on_cpu = (found.validate(2 * values[80:] + 1, is_case[80:], device=name) for name in ("cuda", "cpu"))
+    assert on_card.calls["subtype"].equals(on_cpu.calls["subtype"])
+    pd.testing.assert_frame_equal(on_card.subtypes, on_cpu.subtypes, atol=0.02)
 
 
 def test_a_batch_shares_the_card(cupy, tmp_path, monkeypatch):
