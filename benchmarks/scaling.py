@@ -19,7 +19,7 @@ from benchmarks.measuring import apart, peak_memory, write_machine
 from gpuxspace.device.devices import select
 from gpuxspace.options import Placement
 from gpuxspace.parallel.dask_cluster import start_cluster
-from gpuxspace.report.figures import colour, styled
+from gpuxspace.report.canvas import colour, styled
 from gpuxspace.store.exports import write_zarr
 
 SWEEPS = ("samples", "features", "trees", "strong", "weak", "batch", "biobank")

@@ -75,6 +75,7 @@ def large(folder: Path, options: argparse.Namespace) -> Results:
     yield "large, xgboost, k given", run_python(*discover, *QUICK, "--recipe", "paper", "--model", "xgboost")
     yield "large, default recipe, k given", run_python(*discover, *QUICK)
     yield "  of which the report", {"seconds": gx.load(run).summary["seconds"]["report"], "peak_gib": np.nan}
+    print(f"The page has {(run / 'report.html').stat().st_size / 1e6:.1f} MB")
     cohort, calls = gx.read(store), ("-o", folder / "calls.tsv", *where)
     pd.DataFrame({"patient": cohort.values[0]}, cohort.feature_names).to_csv(folder / "one.tsv", sep="\t")
     yield "large, assign one patient", run_python(*TOOL, "assign", run, folder / "one.tsv", *calls, repeats=3)

@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import pytest
@@ -5,6 +6,9 @@ from typer.testing import CliRunner
 
 from gpuxspace import parameters
 from gpuxspace.cli.app import app
+
+# With several test workers, OpenMP threads that spin make scikit-learn and xgboost ten times slower.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture

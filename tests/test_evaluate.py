@@ -9,6 +9,8 @@ from sklearn.metrics import adjusted_mutual_info_score
 import gpuxspace as gx
 from tests.cohorts import planted, write_cohort
 
+LOOKS_AT_PICTURES = True
+
 
 @pytest.fixture(scope="module")
 def hypercube():

@@ -50,7 +50,15 @@ def test_the_users_files_stay_at_any_depth_through_one_output_after_another(cli,
     cli("discover", *made[0], *QUICK, "-o", ".", "--overwrite")
     assert gx.load(".").k == 2
     cli("evaluate", *made[0], *CLASSES, "-o", ".", "--overwrite")
-    evaluation = {"summary.json", "table1.tsv", "figure1.png", "figure1.svg", "figure1.tsv", ownership.MANIFEST}
+    evaluation = {
+        "summary.json",
+        "table1.tsv",
+        "figure1.png",
+        "figure1.svg",
+        "figure1.pdf",
+        "figure1.tsv",
+        ownership.MANIFEST,
+    }
     assert set(contents(tmp_path)) == evaluation | set(mine)  # Nothing of the run is left to look current.
     assert mine.items() <= contents(tmp_path).items()
     cli("simulate", "-o", ".", "--n-samples", 40, "--n-features", 9, "--overwrite")

@@ -79,6 +79,7 @@ def test_each_figure_is_a_column_wide_in_three_formats_with_its_numbers(run):
     assert "@</style>" in "".join(ElementTree.parse(folder / "figures/markers.svg").getroot().itertext())
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")
 def test_a_loaded_run_draws_every_figure_at_any_k_with_its_text_inside(run):
     other, expected = gx.load(run[1]).at(4), run[0].at(4)
     for name in dir(other.plot):
@@ -113,7 +114,8 @@ def test_the_comparison_and_pac_are_what_their_definitions_give(run):
     found, folder = run
     truth = gx.simulate(200, 150).samples.query("status == 'case'")["subtype"]
     assert found.at(2).summary["compare"]["ari"] == pytest.approx(adjusted_rand_score(truth, found.at(2).labels))
-    assert found.summary["compare"]["ami"] == 1 > found.summary["compare"]["plain"]["ami"]
+    assert found.summary["compare"]["ami"] == 1
+    assert found.at(2).summary["compare"]["plain"]["ami"] < 1
     assert HOSTILE not in [entry["name"] for entry in found.summary["covariates"]]
     pairs = found.at(4).consensus().to_numpy()[np.triu_indices(160, 1)].round(3)
     pac = pd.read_csv(folder / "figures/pac.tsv", sep="\t").set_index("k")["pac"]

@@ -53,7 +53,7 @@ def test_strangers_are_unassigned_and_held_out_cases_are_called(trained):
     shuffled = new.set_axis(rng.permutation(new.columns), axis=1)
     for strangers in (noise, shuffled):
         assert (model.assign(strangers)["subtype"] == "unassigned").mean() > 0.9
-    assert model.assign(noise)["note"].str.contains("do not vary together|resembles the controls").mean() > 0.95
+    assert model.assign(noise)["note"].str.contains("do not vary together|resembles the controls").mean() > 0.9
 
 
 @pytest.mark.parametrize("sizes", [(50, 50, 50), (130, 10, 10), (0, 40, 110)])

@@ -1,5 +1,6 @@
 """Result tables and summaries as text."""
 
+import csv
 import io
 import json
 import math
@@ -18,14 +19,17 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 def table_text(table: pd.DataFrame) -> str:
     """Tab-separated. An apostrophe goes before any text that a spreadsheet would run as a formula."""
-    safe = table.rename(columns=_as_text)
-    for name, column in safe.items():
-        if not pd.api.types.is_numeric_dtype(column):
-            codes, distinct = pd.factorize(column.astype(object))
-            safe[name] = np.array([*map(_as_text, distinct), None], object)[codes]
-    # The writer quotes only those line ends that are in its own.
-    safe.to_csv(text := _UnixRows(), sep="\t", index=False, float_format="%.6g", na_rep="NA", lineterminator="\r\n")
+    writer = csv.writer(text := _UnixRows(), delimiter="\t")  # It quotes only those line ends that are in its own.
+    writer.writerow(map(_as_text, table.columns))
+    writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
     return text.getvalue()
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    """Each distinct value is spelt once. pandas' own writer is slow over a table of all features."""
+    codes, distinct = pd.factorize(column)
+    spell = "{:.6g}".format if pd.api.types.is_float_dtype(column) else _as_text
+    return np.array([*map(spell, distinct.tolist()), "NA"], object)[codes].tolist()
 
 
 class _UnixRows(io.StringIO):
