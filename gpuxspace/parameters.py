@@ -249,6 +249,7 @@ class ReplicationParameters:
 
     least_cases: int = 5
     markers: int = 50  # of each subtype
+    most_cases: int = 10_000  # for the in-group proportion, whose search is quadratic
     null_centroids: int = 1000  # sets of them
     compared_groups: int = 199  # of their groups, those nearest in size
     level: float = 0.05  # for the in-group proportion; the other two tests make up for testing each subtype

@@ -3,13 +3,16 @@
 import os
 import subprocess
 import sys
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import joblib
 import pytest
 
 import gpuxspace as gx
+from gpuxspace.caching import cached_property
 from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device import memory, threads
@@ -95,3 +98,16 @@ def test_a_damaged_cache_is_compiled_again(tmp_path):
         file.write_bytes(b"")
         probe()
         assert file.stat().st_size
+
+
+def test_one_objects_cached_property_does_not_wait_for_anothers():
+    class Meeting:
+        both_inside = threading.Barrier(2, timeout=10)
+
+        @cached_property
+        def place(self):
+            return self.both_inside.wait()
+
+    meetings = [Meeting(), Meeting()]
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(lambda each: each.place, meetings)) == sorted(each.place for each in meetings) == [0, 1]

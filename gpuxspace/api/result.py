@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from gpuxspace.api.keywords import takes
 from gpuxspace.api.plots import Plots
 from gpuxspace.api.second_cohort import call_subtypes, validate_subtypes
 from gpuxspace.api.validation import Validation
+from gpuxspace.caching import cached_property
 from gpuxspace.cluster.consensus import together
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import Device, select, to_host

@@ -1,7 +1,6 @@
 """What the embeddings of one set of points have in common."""
 
-from functools import cached_property
-
+from gpuxspace.caching import cached_property
 from gpuxspace.device.team import Array
 from gpuxspace.embed.tsne import neighbours_needed
 from gpuxspace.linalg.neighbours import Neighbours, nearest_neighbours

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from gpuxspace.caching import cached_property
 from gpuxspace.cohort.headings import NO_ID, SOME_ID, id_rank, is_nameless
 from gpuxspace.cohort.ids import stem
 from gpuxspace.cohort.model import as_names

@@ -4,13 +4,13 @@ import csv
 import io
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
+from gpuxspace.caching import cached_property
 from gpuxspace.cohort.model import MISSING_WORDS, as_names, kept_apart
 from gpuxspace.cohort.numbers import NUMBER, cmap_nulls
 from gpuxspace.errors import InputError

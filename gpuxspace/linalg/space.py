@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
+from gpuxspace.caching import cached_property
 from gpuxspace.device.devices import Device, slices
 from gpuxspace.device.kernels import kernel
 from gpuxspace.device.team import Array, Team, float32, jobs, spread, stretch, uint64

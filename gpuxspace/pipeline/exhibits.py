@@ -1,11 +1,11 @@
 """The table behind each figure and each file of a run. None is made until someone asks for it."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from gpuxspace.caching import cached_property
 from gpuxspace.cluster.consensus import ambiguous_share, together
 from gpuxspace.describe.clinical import clinical_table
 from gpuxspace.describe.covariates import covariates_in
@@ -45,10 +45,7 @@ class Exhibits:
         table = self._stored["markers"]
         if self._level is None or self._k == 1:
             return table
-        table = table.copy()
-        at = table.columns.tolist().index("mean_shap") + 1
-        table.insert(at, "subtype_shap", self._subtype_shap[table["subtype"], self._level.marker_features])
-        return table
+        return table.assign(subtype_shap=self._subtype_shap[table["subtype"], self._level.marker_features])
 
     @cached_property
     def features(self) -> pd.DataFrame | None:

@@ -16,6 +16,7 @@ from gpuxspace.cohort.model import Cohort, find_name
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.cohort.transforms import LibrarySize
 from gpuxspace.device.devices import Device
+from gpuxspace.device.memory import require_host_memory
 from gpuxspace.errors import InputError, listing
 from gpuxspace.parameters import AlignmentParameters
 from gpuxspace.pipeline.alignment import Target, aligned, can_be_aligned
@@ -24,6 +25,7 @@ from gpuxspace.pipeline.model import AssayModel, abundance_of, shares
 
 MIN_COVERAGE = 0.8  # of the model's weight, in each view
 
+_BYTES_TO_ALIGN = 32  # for each value
 _BY_OTHER_NAMES = "if the features go by other names, give --feature-names"
 
 log = logging.getLogger("gpuxspace")
@@ -122,6 +124,7 @@ def as_aligned(
     shared = np.flatnonzero(columns != ABSENT)
     _require_shared(model, shared, cohort, tuning)
 
+    require_host_memory(_BYTES_TO_ALIGN * len(cohort.sample_ids) * len(columns), "aligning the cohort")
     transform = own_transform(model, cohort, transform)
     rows = Rows.of(cohort).with_transform(transform).features(columns[shared])
     values = _adjusted_afresh(host, terms, cohort, rows, roles).values(host)

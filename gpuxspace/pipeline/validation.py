@@ -119,6 +119,10 @@ def _in_groups(
     runner: Runner, markers: _Markers, values: np.ndarray, labels: np.ndarray, patients: np.ndarray, settings: Settings
 ) -> pd.DataFrame:
     table = pd.DataFrame(np.nan, range(len(markers.centroids)), ["in_group_proportion", "null_proportion", "p_value"])
+    some = np.sort(
+        np.random.default_rng(settings.seed).permutation(len(labels))[: settings.parameters.replication.most_cases]
+    )
+    values, labels, patients = values[some], labels[some], patients[some]
     if len(np.unique(patients)) > 2:
         arguments = np.nan_to_num(values), labels, markers.centroids, patients, settings.seed
         found = runner.device.serially(in_group_proportions, runner.device, *arguments, settings.parameters.replication)

@@ -1,10 +1,10 @@
 """What every recipe is given: the cohort, and the part of it that is held on the device."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from gpuxspace.caching import cached_property
 from gpuxspace.cohort.case_control import AssaySamples, CaseControl
 from gpuxspace.cohort.moments import Moments
 from gpuxspace.device.devices import Device
