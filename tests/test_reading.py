@@ -117,6 +117,7 @@ def test_a_gdc_download(write, tmp_path):
     cohort = gx.read(tmp_path / "gdc", write("\n".join(rows), "sheet.tsv"))
     assert cohort.values.tolist() == [[1, 7], [2, 7]]
     assert (list(cohort.feature_names), list(cohort.samples["Tissue Type"])) == (["E1.5", "E2.1"], ["T", "N"])
+    assert cohort.symbols.tolist() == ["A", "B"]
     assert "1 of the sheet's files" in cohort.notes[0]
     assert "'T-01A'" in cohort.notes[1]
 
