@@ -65,7 +65,11 @@ def test_the_matrix_goes_up_once_for_the_fit_the_refits_and_the_pictures(cupy, t
     assert store.rows_read == 100
 
 
-def test_only_some_numbers_for_each_sample_and_feature_come_down(cupy, monkeypatch):
+def test_only_some_numbers_for_each_sample_and_feature_come_down(cupy, monkeypatch, tune):
+    """Besides two samples of a fixed size, made small here: for the model's factors, and for the marker heatmap."""
+    tune(profile={"side": 20})
+    monkeypatch.setattr("gpuxspace.pipeline.shown._CASES", 50)
+    monkeypatch.setattr("gpuxspace.pipeline.shown._CONTROLS", 20)
     values, is_case, _ = planted(1200, 1200)
     sizes, get = [], cupy.ndarray.get
     monkeypatch.setattr(cupy.ndarray, "get", lambda array, *a, **k: sizes.append(array.nbytes) or get(array, *a, **k))
