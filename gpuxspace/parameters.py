@@ -215,7 +215,7 @@ class ProfileParameters:
     control_like_cases: float = 0.015  # and that may be taken for controls;
     doubt: float = 0.75  # under even odds, so many more over the root of their number, as few cases fix no quantile
     useful_reach: float = 0.5  # of the usual case's strangeness, on the other side of noise's
-    factors: int = 128  # Another organ has the first few too.
+    factors: int = 256  # Another organ has the first few too.
     cases_per_factor: int = 4  # With fewer, the factors would disclose single cases.
     side: int = 512  # The cases or the features are at most so many, as their eigenvectors take cubic time.
     most_cases: int = 2500
