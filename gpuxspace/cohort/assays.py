@@ -18,10 +18,6 @@ class Assays(NamedTuple):
         bounds = np.searchsorted(self.of_feature, np.arange(len(self.names) + 1)).tolist()
         return dict(zip(self.names, map(slice, bounds[:-1], bounds[1:]), strict=True))
 
-    @property
-    def name_of_feature(self) -> np.ndarray:
-        return np.array(self.names, object)[self.of_feature]
-
     def of_samples(self, rows: np.ndarray) -> "Assays":
         return self._replace(measured=self.measured[rows])
 
