@@ -94,14 +94,18 @@ def clusterings(task: Task) -> dict[str, np.ndarray]:
     }
 
 
-def compare(clusterings: Callable[[Task], dict[str, np.ndarray]], description: str | None) -> None:
+def task_options(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument(
         "--cohorts", nargs="*", type=Path, default=[], help="folders with matrix.tsv.gz, and samples.csv with a subtype"
     )
     parser.add_argument("--seed", type=int, default=100)
-    options, rows = parser.parse_args(), []
+    return parser.parse_args()
+
+
+def compare(clusterings: Callable[[Task], dict[str, np.ndarray]], description: str | None) -> None:
+    options, rows = task_options(description), []
     for task in tasks(options.cohorts, options.seed):
         truth = task.classes[task.classes >= 0]
         scores = {name: adjusted_mutual_info_score(truth, labels) for name, labels in clusterings(task).items()}

@@ -211,9 +211,12 @@ class SequentialParameters:
 class ProfileParameters:
     """What a model keeps of its cases, to know a stranger. In a large cohort, 95% of real cases stay called."""
 
-    strange_cases: float = 0.01  # the share of held-out cases that may be taken for strangers
+    strange_cases: float = 0.02  # the share of held-out cases that may be taken for strangers
     control_like_cases: float = 0.015  # and that may be taken for controls;
-    doubt: float = 0.75  # under even odds, so many more over the root of their number, as few cases fix no quantile
+    doubtful_cases: int = 10  # under even odds, at least so many, as fewer fix no quantile,
+    most_doubtful: float = 0.1  # but no larger share
+    held_out_trees: int = 20  # With fewer for each sample of a class, its scores are a second forest's.
+    cross_fitted_cases: int = 200  # A model without out-of-bag scores is refitted until so many are held out.
     useful_reach: float = 0.5  # of the usual case's strangeness, on the other side of noise's
     factors: int = 256  # Another organ has the first few too.
     cases_per_factor: int = 4  # With fewer, the factors would disclose single cases.

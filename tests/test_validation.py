@@ -5,14 +5,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
+from scipy.stats import norm
 from sklearn.metrics import adjusted_mutual_info_score as ami
 
 import gpuxspace as gx
 from gpuxspace.cluster.calibration import calibrated, fit_sharpness
 from gpuxspace.device.devices import Device
+from gpuxspace.inference.discrimination import HeldOut
 from gpuxspace.inference.replication import in_group_proportions
 from gpuxspace.linalg.factors import Factors
 from gpuxspace.parameters import DEFAULTS
+from gpuxspace.pipeline.resemblance import least_probability
 from tests.test_assign import VERSION_1
 
 WIDTH = 240
@@ -54,6 +57,42 @@ def test_strangers_are_unassigned_and_held_out_cases_are_called(trained):
     for strangers in (noise, shuffled):
         assert (model.assign(strangers)["subtype"] == "unassigned").mean() > 0.9
     assert model.assign(noise)["note"].str.contains("do not vary together|resembles the controls").mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "controls"),
+    [({}, 40), ({"engine": "library"}, 40), ({"model": "xgboost"}, 8), ({"model": "xgboost"}, 600)],
+)
+def test_held_out_cases_are_called_by_any_model_where_controls_are_like_them(options, controls):
+    (frame, truth), (new, _) = cohort([200, 200], 0, controls, effect=0.5), cohort([500, 500], 1, effect=0.5)
+    found = gx.discover(frame, truth >= 0, k=2, null_draws=0, trees=100, **options)
+    assert (found.assign(new)["note"] == "resembles the controls").mean() < 0.04
+
+
+def test_a_model_of_screened_features_turns_controls_away():
+    (frame, truth), (new, new_truth) = cohort([100, 100], 0, 200, 1.6), cohort([100, 100], 1, 200, 1.6)
+    home, away = np.c_[np.r_[frame, new], np.random.default_rng(0).standard_normal((800, 12_000))].reshape(2, 400, -1)
+    is_called = gx.discover(home, truth >= 0, k=2, null_draws=0).assign(away)["subtype"] != "unassigned"
+    assert is_called[new_truth >= 0].mean() > 0.9
+    assert is_called[new_truth < 0].mean() < 0.2
+
+
+def test_stray_counts_in_silent_genes_do_not_make_a_stranger():
+    frame, truth = cohort([100, 100], 0, controls=70)
+    frame.iloc[truth >= 0, -20:] = 0
+    found = gx.discover(frame, truth >= 0, k=2, null_draws=0)
+    new, _ = cohort([100, 100], 1)
+    new.iloc[:, -20:] = np.eye(20)[np.arange(200) % 20]
+    assert (found.assign(new)["subtype"] != "unassigned").mean() >= 0.95
+
+
+@pytest.mark.parametrize("gap", [0.5, 2, 4, 8])
+def test_the_cut_between_cases_and_controls_loses_few_cases_however_they_overlap(gap):
+    rng = np.random.default_rng(0)
+    cases, controls, new = (1 / (1 + np.exp(-rng.normal(side * gap / 2, 1, 1000))) for side in (1, -1, 1))
+    cut = least_probability(HeldOut(cases, controls), DEFAULTS.profile)
+    assert (new < cut).mean() < 0.03
+    assert (controls < cut).mean() > 0.95 * norm.cdf(gap - 2.5)
 
 
 @pytest.mark.parametrize("sizes", [(50, 50, 50), (130, 10, 10), (0, 40, 110)])
@@ -197,7 +236,9 @@ def test_the_factors_solve_as_their_covariance_does(shape):
     factors = Factors.of(rows, 4)
     precision = np.linalg.inv(factors.loadings @ factors.loadings.T + np.diag(factors.noise))
     np.testing.assert_allclose(factors.solve(rows), rows @ precision, atol=2e-3)
-    expected = np.log((rows @ precision * rows).sum(axis=1) / (rows**2 @ precision.diagonal()))
+    deviation = np.sqrt(np.linalg.inv(precision).diagonal())
+    bounded = deviation * np.tanh(rows / deviation)
+    expected = np.log((bounded @ precision * bounded).sum(axis=1) / (bounded**2 @ precision.diagonal()))
     np.testing.assert_allclose(factors.strangeness(rows), expected, atol=2e-3)
 
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.engines.native import NativeEngine
 from gpuxspace.engines.runner import Runner
 from gpuxspace.options import Settings
@@ -86,10 +87,9 @@ def _held_out_scores(
     each tree leaves out 37% of each class.
     """
     samples, part, tuning = prepared.everyone, fit.part.samples, settings.parameters.forest
-    rarer_share = np.bincount(samples.is_case[fit.trained_on]).min() / len(fit.trained_on)
-    times_drawn = 1 if samples.groups is not None else 0.5 / rarer_share
-    held_out_trees = fit.model.ensemble.n_trees * math.exp(-times_drawn)
-    if fit.model.out_of_bag is not None and held_out_trees >= tuning.min_held_out_trees:
+    is_case = samples.is_case[fit.trained_on]
+    held_out_trees = min(trees_without_a_sample(samples, fit, members) for members in (is_case, ~is_case))
+    if fit.model.out_of_bag is not None and fit.screened is None and held_out_trees >= tuning.min_held_out_trees:
         return fit.trained_on, fit.model.out_of_bag, "out of bag"
 
     min_leaf = max(1, part.size // tuning.second_forest_leaves)
@@ -98,6 +98,12 @@ def _held_out_scores(
     second = runner.run("held-out forest", grow, part.rows, part.is_case, growth, runner.workers)
     assert second.out_of_bag is not None
     return prepared.positions[fit.part.positions], second.out_of_bag, "out of bag, in a second forest"
+
+
+def trees_without_a_sample(everyone: CaseControl, fit: FittedAssay, members: np.ndarray) -> float:
+    """How many trees of a native forest leave out a sample of a class, which is a mask of those that it saw."""
+    times_drawn = 1 if everyone.groups is not None else 0.5 / members.mean()
+    return fit.model.ensemble.n_trees * math.exp(-times_drawn)
 
 
 def auroc(scores: np.ndarray, is_case: np.ndarray) -> float:

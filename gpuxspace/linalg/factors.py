@@ -52,8 +52,9 @@ class Factors(NamedTuple):
 
         It is near 0 for noise and for shuffled features, and below 0 for rows like those that were fitted.
         """
-        is_missing, scoring = np.isnan(centred), self.scoring()
-        known = filled = np.where(is_missing, np.float32(0), centred)
+        is_missing, scoring, deviation = np.isnan(centred), self.scoring(), np.sqrt(self.variances)
+        # Bounded, or a few wild values, such as counts in genes that are nearly always off, would drown the rest.
+        known = filled = np.where(is_missing, np.float32(0), deviation * np.tanh(centred / deviation))
         for _ in range(_IMPUTING_STEPS if is_missing.any() else 0):
             filled = np.where(is_missing, filled @ scoring @ self.loadings.T, known)
         misfit = np.einsum("np,np->n", known, (filled - filled @ scoring @ self.loadings.T) / self.noise)

@@ -31,6 +31,7 @@ from gpuxspace.pipeline.memory import require_room
 from gpuxspace.pipeline.model import SubtypeModel, freeze
 from gpuxspace.pipeline.plotted import PlottedCases
 from gpuxspace.pipeline.pooling import announce_withheld
+from gpuxspace.pipeline.resemblance import least_probabilities
 from gpuxspace.pipeline.results import RunResults
 from gpuxspace.pipeline.shown import covariate_table, marker_values, plain_clusters
 from gpuxspace.recipes.fitted import FittedAssay, FittedRecipe, Partition
@@ -70,6 +71,7 @@ def find_subtypes(
 
     fit = RECIPES[settings.recipe](runner, prepared, settings)
     discrimination = measure_discrimination(runner, prepared, fit, settings)
+    p_case_low = least_probabilities(runner, prepared.everyone, fit, discrimination.by_assay, settings)
     subsample, evidence, resamples, groupings = (_tested if settings.is_tested else _untested)(
         runner, prepared, fit, settings
     )
@@ -83,7 +85,7 @@ def find_subtypes(
             compared = [compare_covariate(each, labels, tuning.confounding) for each in covariates]
             facts[grouping.k] = Facts(discrimination, evidence, grouping, compared, n_controls, tuning)
         is_outlier = _outliers(prepared, fit, settings)
-        assays = freeze(cohort, prepared, fit, discrimination.by_assay, tuning)
+        assays = freeze(cohort, prepared, fit, p_case_low, tuning)
         describer = Describer(cohort, prepared, fit, subsample, resamples, is_outlier, assays, tuning)
         levels = {k: describer.level(each.grouping, as_asked_for(each), each.covariates) for k, each in facts.items()}
 

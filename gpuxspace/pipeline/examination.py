@@ -65,7 +65,7 @@ def examined_once_aligned(
     seen = _measured(runner, model._replace(profile=None), Rows.of_array(values).with_transform("none", columns))
 
     present = (~np.isnan(aligned.values)).mean(axis=1)
-    strangeness = host.serially(profile.strangeness, aligned.values, model.encoder.max_score, aligned.shared)
+    strangeness = host.serially(profile.strangeness, aligned.values, aligned.shared)
     of_cases = strangeness[is_case] if is_case.any() else strangeness
     usual = np.median(of_cases)
     strange = strangeness > max(
@@ -87,7 +87,7 @@ def _measure_block(model: AssayModel, runner: Runner, values: Array) -> _Measure
     strangeness = np.zeros(len(values))
     if profile is not None and np.isfinite(profile.most_strangeness):
         own = profile.standardised(encoder.scaler, to_host(values.take(device.put(profile.features), axis=1)))
-        strangeness = device.serially(profile.strangeness, own, encoder.max_score)
+        strangeness = device.serially(profile.strangeness, own)
     spread, weighted, present = spreads(device, values, encoder.scaler, model.importance)
     return _Measures(*encoder.encode(runner, values), spread, weighted, present, strangeness)
 

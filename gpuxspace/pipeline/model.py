@@ -13,9 +13,8 @@ from gpuxspace.cohort.assays import qualified
 from gpuxspace.cohort.moments import Scaler
 from gpuxspace.device.devices import Device, to_host
 from gpuxspace.device.team import Array
-from gpuxspace.inference.discrimination import HeldOut
 from gpuxspace.linalg.products import product
-from gpuxspace.parameters import Parameters, ProfileParameters
+from gpuxspace.parameters import Parameters
 from gpuxspace.pipeline.design import LabelledCohort
 from gpuxspace.pipeline.profile import Profile, profile_of
 from gpuxspace.recipes.encoder import Encoder
@@ -97,12 +96,12 @@ class SubtypeModel(NamedTuple):
 
 
 def freeze(
-    cohort: LabelledCohort, prepared: Prepared, fit: FittedRecipe, held_out: Mapping[str, HeldOut], tuning: Parameters
+    cohort: LabelledCohort, prepared: Prepared, fit: FittedRecipe, p_case_low: Mapping[str, float], tuning: Parameters
 ) -> list[AssayModel]:
-    """Only an assay with controls has held-out scores."""
+    """Only an assay with controls has a least P(case)."""
     transforms = cohort.samples.rows.transformation.names
     return [
-        _frozen(prepared, cohort, assay, transform, held_out.get(assay.part.name), tuning)
+        _frozen(prepared, cohort, assay, transform, p_case_low.get(assay.part.name), tuning)
         for assay, transform in zip(fit.assays, transforms, strict=True)
     ]
 
@@ -112,7 +111,7 @@ def _frozen(
     cohort: LabelledCohort,
     fit: FittedAssay,
     transform: Transform,
-    held_out: HeldOut | None,
+    p_case_low: float | None,
     tuning: Parameters,
 ) -> AssayModel:
     device = prepared.device
@@ -128,7 +127,7 @@ def _frozen(
         spread_high=float(spread.max()) * MARGIN,
         weighted_high=float(weighted.max()) * MARGIN,
         present_low=float(present.min()) / MARGIN,
-        p_case_low=0.0 if held_out is None else _least_probability(held_out, tuning.profile),
+        p_case_low=p_case_low or 0.0,
     )
     effects = cohort.samples.rows.adjustment.effects
     return AssayModel(
@@ -140,19 +139,10 @@ def _frozen(
         importance=importance,
         training_range=training_range,
         abundance=abundance_of(device, reference) if transform == "log-cpm" else None,
-        had_controls=held_out is not None,
+        had_controls=p_case_low is not None,
         symbols=None if cohort.symbols is None else cohort.symbols[fit.part.span],
         profile=profile_of(device, fit, prepared.moments_of(fit.part), importance, tuning),
     )
-
-
-def _least_probability(held_out: HeldOut, tuning: ProfileParameters) -> float:
-    """Below it, a sample resembles the controls. Few controls make everyone score high, so it can pass 0.5."""
-    cases, share = held_out.cases[~np.isnan(held_out.cases)], tuning.control_like_cases
-    low_case, doubtful_case = np.quantile(cases, [share, share + tuning.doubt / math.sqrt(len(cases))], method="lower")
-    high_control = np.quantile(held_out.controls, 1 - share) if len(held_out.controls) else 0
-    above_even = min(low_case, high_control, (low_case + high_control) / 2)
-    return float(max(above_even, min(0.5, doubtful_case))) - 1e-6
 
 
 def abundance_of(device: Device, log_cpm: Array) -> np.ndarray:

@@ -25,12 +25,10 @@ class Profile(NamedTuple):
         """From the values of its features. Missing ones stay so."""
         return (values - scaler.mean[self.features]) / scaler.deviation[self.features]
 
-    def strangeness(
-        self, standardised: np.ndarray, limit: float, among: np.ndarray | slice = slice(None)
-    ) -> np.ndarray:
+    def strangeness(self, standardised: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The values are of its features, or of those `among` them."""
         factors = Factors(*(part[among] for part in self.factors))
-        return factors.strangeness(np.clip(standardised, -limit, limit) - self.means[1, among])
+        return factors.strangeness(standardised - self.means[1, among])
 
 
 def profile_of(
@@ -54,7 +52,7 @@ def profile_of(
     values = to_host(samples.rows.subset(chosen).features(features).values(device))
     centred = np.clip(profile.standardised(scaler, values), -limit, limit) - means[1]
     factors, held_out = _cross_fitted(device.host, centred, samples.patients[chosen], tuning.profile)
-    most_strange = float(np.quantile(held_out, 1 - tuning.profile.strange_cases, method="higher"))
+    most_strange = float(np.sort(held_out)[-max(1, int(tuning.profile.strange_cases * (len(held_out) + 1)))])
     usual = float(np.median(held_out))
     # Noise scores about 0. Where real cases reach far beyond that, a limit would only turn some of them away.
     can_tell = most_strange < -tuning.profile.useful_reach * usual

@@ -77,7 +77,8 @@ def _viewed(
             samples = samples._replace(rows=samples.rows.features(screened)).loaded(device)
 
     edges = None if prepared.edges is None else prepared.edges[assay.span]
-    model = _trained(runner, samples, edges, settings)
+    least = min_leaf(samples.size, tuning.forest) * (1 if samples.has_controls else tuning.forest.foil_leaf)
+    model = _trained(runner, samples, least, edges, settings)
     explanations = runner.explain(model.ensemble, samples.values, samples.cases)
 
     with clock.stage("views"):
@@ -90,16 +91,14 @@ def _viewed(
         encoder = Encoder(model.ensemble, model.log_odds, background.scaler, tuning.views.max_score, views)
         p_case = encoder.probability(explanations)
     trained_on = prepared.positions[assay.positions]
-    fitted = FittedAssay(assay, encoder, model, trained_on, explanations, p_case, screened, background)
+    fitted = FittedAssay(assay, encoder, model, trained_on, explanations, p_case, screened, background, least)
     return _Viewed(fitted, assay.cases_among(prepared.part), side_by_side(views, scores), _linear(views, scores))
 
 
-def _trained(runner: Runner, samples: CaseControl, edges: Array | None, settings: Settings) -> Model:
-    tuning = settings.parameters
-    least = min_leaf(samples.size, tuning.forest) * (1 if samples.has_controls else tuning.forest.foil_leaf)
+def _trained(runner: Runner, samples: CaseControl, least: int, edges: Array | None, settings: Settings) -> Model:
     samples = with_foil(runner.device, samples, settings.seed)
     growth = Growth(settings.n_trees, settings.seed, least, samples.groups, edges)
-    return runner.train(samples.rows, samples.is_case, growth, tuning.boosting)
+    return runner.train(samples.rows, samples.is_case, growth, settings.parameters.boosting)
 
 
 def _fused(viewed: list[_Viewed], settings: Settings) -> list[_Viewed]:
@@ -131,7 +130,7 @@ def _widened(prepared: Prepared, fitted: FittedAssay, p_case: np.ndarray) -> Fit
         return fitted._replace(p_case=p_case)
     encoder = fitted.encoder.widened(screened, Scaler.of(prepared.moments_of(fitted.part)))
     explanations = replace(fitted.explanations, columns=screened[fitted.explanations.columns])
-    model = Model(encoder.ensemble, None, encoder.log_odds)  # Every sample chose the features, so none is held out.
+    model = fitted.model._replace(ensemble=encoder.ensemble)
     return fitted._replace(encoder=encoder, model=model, explanations=explanations, p_case=p_case)
 
 

@@ -36,6 +36,7 @@ class FittedAssay(NamedTuple):
     p_case: np.ndarray  # of every case; NaN where it lacks the assay
     screened: np.ndarray | None = None  # the features that it saw, if not all
     background: Background | None = None  # of those features
+    min_leaf: int = 1
 
 
 class FittedRecipe(NamedTuple):
