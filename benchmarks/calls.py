@@ -19,7 +19,7 @@ _TRAINING_CASES = (0, 100, 300, np.inf)
 _MANY_FEATURES = 100
 
 
-def calls_of(found: gx.Result, values: np.ndarray) -> pd.DataFrame:
+def calls_of(found: gx.Discovery, values: np.ndarray) -> pd.DataFrame:
     try:
         return found.assign(values, threads=1, device="cpu")
     except gx.InputError:  # The whole matrix is out of range.
