@@ -68,6 +68,15 @@ def test_equals_shap_and_pred_contribs_and_adds_up(name):
     )
 
 
+def test_the_library_engine_is_right_on_trees_too_deep_for_some_releases_of_xgboost():
+    rng = np.random.default_rng(0)
+    values, is_case = rng.standard_normal((4000, 300), np.float32), rng.random(4000) < 0.8
+    forest = sk.RandomForestClassifier(1, max_features=60, random_state=0).fit(values, is_case)
+    assert forest.estimators_[0].get_depth() > 35
+    library = gx.explain(forest, values[:100], engine="library")
+    np.testing.assert_allclose(library.values, gx.explain(forest, values[:100]).values, atol=1e-4)
+
+
 def comb(depth, rng):
     """Each split peels off one sample, on a feature of its own."""
     size = 2 * depth + 1

@@ -11,35 +11,23 @@ from gpuxspace.describe.agreement import compare_classes
 from gpuxspace.describe.clinical import clinical_table
 from gpuxspace.describe.covariates import Covariate, compare_covariate
 from gpuxspace.describe.survival import compare_survival
-from gpuxspace.describe.tables import wide_table
 from gpuxspace.engines.runner import Runner
 from gpuxspace.errors import InputError, listing
-from gpuxspace.inference.replication import best_overlaps, effect_agreement, in_group_proportions
+from gpuxspace.inference.replication import best_overlaps, in_group_proportions
 from gpuxspace.options import Settings
 from gpuxspace.parameters import ReplicationParameters
 from gpuxspace.pipeline.assignment import UNASSIGNED, AssayOfSamples, NewSamples, assign
 from gpuxspace.pipeline.design import LabelledCohort
 from gpuxspace.pipeline.model import SubtypeModel
 from gpuxspace.pipeline.rediscovery import fresh_labelings
+from gpuxspace.pipeline.shared_markers import SharedMarkers, heatmap_table, marker_effects, shared_markers
 
 REPLICATED, PARTLY, NOT_REPLICATED = "replicated", "partly replicated", "not replicated"
-
-_HEATMAP_CASES, _HEATMAP_FEATURES = 1000, 40
 
 
 class Validated(NamedTuple):
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
-
-
-class _Markers(NamedTuple):
-    """Every subtype's leading features among the shared ones, in standard deviations from the training cases' mean."""
-
-    names: np.ndarray
-    values: np.ndarray  # (new samples, markers)
-    centroids: np.ndarray  # (subtypes, markers)
-    leading: np.ndarray  # (subtypes, some markers): positions, best first
-    controls: np.ndarray  # (markers,) the training controls' mean; NaN without any
 
 
 def validate(
@@ -55,7 +43,7 @@ def validate(
     cases = cohort.diagnosis.rows[samples.cases]
     labels = pd.to_numeric(calls["subtype"].iloc[cases], errors="coerce").fillna(-1).to_numpy(np.int64)
     is_called, on_controls = labels >= 0, all(own.aligned and own.aligned.on_controls for own in assays)
-    markers = _markers(assays, len(calls), tuning.markers)
+    markers = shared_markers(assays, len(calls), tuning.markers)
 
     subtypes = pd.DataFrame({"subtype": range(k), "training_cases": model.subtypes.sizes})
     subtypes["training_share"] = subtypes["training_cases"] / max(model.subtypes.sizes.sum(), 1)
@@ -68,7 +56,7 @@ def validate(
         is_alone |= on_controls & (subtypes["share"] >= tuning.alone)
         # Where one subtype has nearly all the cases, the controls' alignment lets the training cohort's others serve.
         others = dict.fromkeys(np.flatnonzero(is_alone).tolist(), model.subtypes.sizes * on_controls)
-        subtypes = subtypes.join(_marker_effects(markers, values, labels[is_called], others))
+        subtypes = subtypes.join(marker_effects(markers, values, labels[is_called], others))
     fresh = fresh_labelings(runner, cohort, replace(settings, k=range(2, k + 2), null_draws=0))
     subtypes["fresh_jaccard"] = best_overlaps(labels[is_called], fresh[:, is_called], k) if is_called.any() else np.nan
     # Without controls, a fresh discovery may find only the tissues that the first one had taken out.
@@ -76,7 +64,7 @@ def validate(
     subtypes["reason"] = [_objections(row, is_alone[at], is_like_for_like, tuning) for at, row in subtypes.iterrows()]
     subtypes.insert(1, "replicates", subtypes["reason"] == "")
 
-    tables = {"calls": calls, "subtypes": subtypes, "marker_heatmap": _heatmap(markers, calls, new, cases, labels)}
+    tables = {"calls": calls, "subtypes": subtypes, "marker_heatmap": heatmap_table(markers, calls, new, cases, labels)}
     tables["proportions"] = subtypes[["subtype", "training_cases", "training_share", "cases", "share"]]
     summary = {
         **_verdict(subtypes, is_called),
@@ -93,30 +81,13 @@ def validate(
     return Validated(summary | described, tables | described_tables)
 
 
-def _markers(assays: list[AssayOfSamples], n_samples: int, count: int) -> _Markers:
-    names, values, centroids, strengths, controls = [], [], [], [], []
-    for model, has, _, aligned in assays:
-        assert aligned is not None
-        assert model.profile is not None
-        target = aligned.target.of_features(aligned.shared)
-        chosen, centre = np.unique(target.markers(count)), target.mix @ target.centroids
-        own = np.full((n_samples, len(chosen)), np.nan, np.float32)
-        own[has] = (
-            np.clip(aligned.values[:, chosen], -model.encoder.max_score, model.encoder.max_score) - centre[chosen]
-        )
-        values.append(own)
-        names.append(model.shown_names[model.profile.features[aligned.shared[chosen]]])
-        centroids.append((target.centroids - centre)[:, chosen])
-        strengths.append(np.abs(target.t_statistics()[:, chosen]))
-        controls.append((target.controls[0] - centre)[chosen] * (1 if model.had_controls else np.nan))
-    leading = np.argsort(-np.hstack(strengths), axis=1, kind="stable")[:, :count]
-    used, positions = np.unique(leading, return_inverse=True)
-    parts = (np.hstack(each)[..., used] for each in (names, values, centroids, controls))
-    return _Markers(next(parts), next(parts), next(parts), positions.reshape(leading.shape), next(parts))
-
-
 def _in_groups(
-    runner: Runner, markers: _Markers, values: np.ndarray, labels: np.ndarray, patients: np.ndarray, settings: Settings
+    runner: Runner,
+    markers: SharedMarkers,
+    values: np.ndarray,
+    labels: np.ndarray,
+    patients: np.ndarray,
+    settings: Settings,
 ) -> pd.DataFrame:
     table = pd.DataFrame(np.nan, range(len(markers.centroids)), ["in_group_proportion", "null_proportion", "p_value"])
     some = np.sort(
@@ -128,24 +99,6 @@ def _in_groups(
         found = runner.device.serially(in_group_proportions, runner.device, *arguments, settings.parameters.replication)
         table[:] = found
     return table
-
-
-def _marker_effects(
-    markers: _Markers, values: np.ndarray, labels: np.ndarray, in_training: dict[int, np.ndarray]
-) -> pd.DataFrame:
-    """Against the other cases, in this cohort's mix; or, for some subtypes, against a mix of the training centroids."""
-    rows, k = [], len(markers.centroids)
-    for subtype, own in enumerate(markers.leading):
-        inside, has_others = labels == subtype, subtype not in in_training
-        mix = (np.arange(k) != subtype) * in_training.get(subtype, np.bincount(labels, minlength=k))
-        if not (inside.any() and mix.any()):
-            rows.append((np.nan, np.nan))
-            continue
-        others = np.average(markers.centroids[:, own], axis=0, weights=mix)
-        means = pd.DataFrame(values[:, own]).groupby(inside).mean()
-        found = means.loc[True] - (means.loc[False] if has_others else others)
-        rows.append(effect_agreement(found.to_numpy(np.float64), markers.centroids[subtype, own] - others))
-    return pd.DataFrame(rows, columns=["marker_agreement", "marker_size"])
 
 
 def _objections(row: pd.Series, is_alone: bool, is_like_for_like: bool, tuning: ReplicationParameters) -> str:
@@ -195,32 +148,6 @@ def _about_alignment(assay: AssayOfSamples) -> dict[str, Any]:
         "shared_features": len(assay.aligned.shared),
         "model_features": assay.aligned.target.centroids.shape[1],
     }
-
-
-def _heatmap(
-    markers: _Markers, calls: pd.DataFrame, new: NewSamples, cases: np.ndarray, labels: np.ndarray
-) -> pd.DataFrame:
-    """A row for each training subtype's mean, since the model holds no patient, and then for each new sample."""
-    k = len(markers.centroids)
-    columns = pd.unique(markers.leading[:, : max(1, min(_HEATMAP_FEATURES // k, 12))].ravel())[:_HEATMAP_FEATURES]
-    assert new.roles is not None
-    order = np.argsort(labels, kind="stable")[(labels < 0).sum() :]
-    order, controls = order[:: 1 + len(order) // _HEATMAP_CASES], np.flatnonzero(new.roles.is_control)
-    controls = controls[:: 1 + 4 * len(controls) // _HEATMAP_CASES]
-    has_controls = not np.isnan(markers.controls).all()
-    training = np.vstack([*[markers.controls] * has_controls, markers.centroids])
-    rows = np.r_[controls, cases[order]]
-    about = {
-        "cohort": ["training"] * len(training) + ["second"] * len(rows),
-        "sample_id": ["mean"] * len(training) + calls["sample_id"].iloc[rows].tolist(),
-        "subtype": [
-            *["control"] * has_controls,
-            *map(str, range(k)),
-            *["control"] * len(controls),
-            *map(str, labels[order]),
-        ],
-    }
-    return wide_table(about, np.vstack([training, markers.values[rows]])[:, columns], markers.names[columns])
 
 
 def _described(

@@ -15,6 +15,7 @@ from gpuxspace.trees.treeshap import tree_shap
 
 _NO_PARENT = 2**31 - 1
 _VALUES_AT_ONCE = 1 << 25  # `pred_contribs` returns a dense block on the host.
+_ROUNDING = 1e-4  # as a share of the output; a sound sum in float32 misses by about 1e-7
 
 
 def to_booster(ensemble: Ensemble) -> Any:
@@ -110,15 +111,13 @@ def gpu_depth_fault(ensemble: Ensemble, version: str) -> str | None:
 
 
 def library_shap(device: Device, ensemble: Ensemble, values: Array, rows: np.ndarray) -> tuple[Explanations, str]:
-    """xgboost's TreeSHAP. Where that fails on a GPU, the native kernel gives the same values, with the reason."""
+    """xgboost's TreeSHAP. Where that fails, the native kernel gives the values, with the reason."""
     import xgboost
 
-    if device.name == "cpu":
-        return pred_contribs(device, ensemble, values, rows), ""
-    if not (fault := gpu_depth_fault(ensemble, xgboost.__version__)):
+    if not (fault := device.name == "cuda" and gpu_depth_fault(ensemble, xgboost.__version__)):
         try:
             return pred_contribs(device, ensemble, values, rows), ""
-        except xgboost.core.XGBoostError as error:
+        except (xgboost.core.XGBoostError, FloatingPointError) as error:
             fault = f"xgboost failed: {str(error).splitlines()[0]}"
     return tree_shap(device, ensemble, values, rows), fault
 
@@ -134,6 +133,15 @@ def pred_contribs(device: Device, ensemble: Ensemble, values: Array, rows: np.nd
     out = device.xp.empty((len(rows), len(columns)), np.float32)
     for block in slices(len(rows), max(1, _VALUES_AT_ONCE // len(given))):
         inputs = values[device.put(rows[block])[:, None], device.put(given)]
-        contributions = booster.predict(xgboost.DMatrix(inputs, nthread=device.threads), pred_contribs=True)
+        matrix = xgboost.DMatrix(inputs, nthread=device.threads)
+        contributions = booster.predict(matrix, pred_contribs=True)
+        _require_adding_up(contributions, booster.predict(matrix, output_margin=True))
         out[block] = device.put(contributions[:, : len(columns)])
     return Explanations(out, columns, float(contributions[0, -1]))
+
+
+def _require_adding_up(contributions: np.ndarray, output: np.ndarray) -> None:
+    """In xgboost 3.2, rounding errors grow with a path's length, and on the deepest trees they swamp the values."""
+    error = np.abs(contributions.sum(axis=1, dtype=np.float64) - output).max()
+    if not error <= _ROUNDING * max(1, np.abs(output).max()):
+        raise FloatingPointError(f"its explanations miss the model's output by {error:.1g}")
