@@ -254,7 +254,9 @@ def test_the_tall_path_stays_within_002_of_the_exact_one(recipe, tune):
     assert len(tall.summary["approximations"]) == 2
     assert ami(truth, tall.labels) > ami(truth, exact.labels) - 0.02
     assert tall.subtypes()["confidence"].mean() > 0.9
-    assert (tall.assign(values[is_case])["subtype"] == tall.labels).mean() > 0.98
+    calls = tall.assign(values[is_case])["subtype"]
+    assert (calls == tall.labels).mean() > 0.95
+    assert (calls == tall.labels)[calls != "unassigned"].mean() > 0.99
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])

@@ -293,7 +293,7 @@ class Discovery:
         matrices = {}
         if self._cases is not None:
             sheet = self._cases.sheet.drop(columns="sample_id", errors="ignore")
-            calls = calls.join(sheet.set_axis(calls.index), rsuffix="_sheet")
+            calls = calls.merge(sheet.set_axis(calls.index), left_index=True, right_index=True, suffixes=("", "_sheet"))
             found = self._explanations()
             assert found.data is not None
             shap = np.zeros(found.data.shape, np.float32)

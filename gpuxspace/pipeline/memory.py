@@ -10,6 +10,7 @@ from gpuxspace.inference.refits import SMALL_BYTES, samples_refitted
 from gpuxspace.linalg.space import GRAM_MAX_POINTS
 from gpuxspace.options import Settings
 from gpuxspace.pipeline.plotted import COMPARED_POINTS, PlottedCases
+from gpuxspace.pipeline.profile import profiled_cases
 from gpuxspace.recipes.default import min_leaf
 from gpuxspace.recipes.preparation import samples_prepared, stays_sparse
 from gpuxspace.recipes.view_fitting import components, view_weights
@@ -19,6 +20,7 @@ from gpuxspace.trees.uncommon import room_for_entries
 _OVERHEAD = 150 << 20
 _COPIES_OF_A_BLOCK = 3  # the block, and what a sort or a product of it holds besides
 _WORK_PER_VALUE = 64  # the most that any pass over a block needs
+_PROFILE_WORK_PER_VALUE = 32
 _RESULTS_PER_CASE = 600
 
 
@@ -48,6 +50,8 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
     refitted = samples_refitted((n, seen), tuning.size)
     refits_at_once = device.tasks_at_once if 4 * refitted * seen <= SMALL_BYTES else 1
     copies = 4 if len(samples.controls) >= tuning.views.enough_controls else 7  # of the features, in the views
+    described = min(max(widths), tuning.size.screened_features)
+    profiled = min(cases, profiled_cases(described, tuning.profile)) * described
     stages = {
         "training": foil + bins + 50 * nodes + forest.scratch_needed(device, trained, growth) + streamed,
         "treeshap": explaining + streamed,
@@ -56,6 +60,7 @@ def memory_needed(device: Device, samples: CaseControl, settings: Settings, *, e
         else explanations + copies * 4 * fitted * seen + max(axes, 2000 * seen),
         "embeddings": 7 * cases * p + gram + 4 * min(cases, isomap.MAX_EXACT) ** 2 if evaluating else 0,
         "refits": explaining + refits_at_once * 30 * refitted * seen if settings.is_tested else 0,
+        "profile": explanations + _PROFILE_WORK_PER_VALUE * profiled if device.name == "cpu" else 0,
         "figures": explanations + 4 * min(cases, COMPARED_POINTS) * p if not is_there else 0,
     }
     blocks = min(_COPIES_OF_A_BLOCK * device.block_bytes * device.blocks_at_once, _WORK_PER_VALUE * n * p + 2 * gram)

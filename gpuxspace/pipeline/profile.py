@@ -47,7 +47,7 @@ def profile_of(
     if len(features) < 2:
         return profile._replace(factors=Factors.beside(*profile.factors))
 
-    wanted = tuning.profile.side if len(features) > tuning.profile.side else tuning.profile.most_cases
+    wanted = profiled_cases(len(features), tuning.profile)
     chosen = np.sort(np.random.default_rng(0).permutation(samples.cases)[:wanted])
     values = to_host(samples.rows.subset(chosen).features(features).values(device))
     centred = np.clip(profile.standardised(scaler, values), -limit, limit) - means[1]
@@ -59,6 +59,11 @@ def profile_of(
     return profile._replace(
         factors=factors, usual_strangeness=usual, most_strangeness=most_strange if can_tell else np.inf
     )
+
+
+def profiled_cases(n_features: int, tuning: ProfileParameters) -> int:
+    """The most that the factors are fitted on."""
+    return tuning.side if n_features > tuning.side else tuning.most_cases
 
 
 def _cross_fitted(
