@@ -53,9 +53,8 @@ def test_a_10x_file(tmp_path, names):
 
 
 def test_rds_files(tmp_path):
-    for name, frame in (("m.rds", FRAME.T), ("s.RDS", SHEET.astype(object))):
-        # rdata cannot write an index of pandas 3's strings.
-        rdata.write_rds(tmp_path / name, frame.set_axis(frame.index.astype(object)))
+    rdata.write_rds(tmp_path / "m.rds", FRAME.T.set_axis(FRAME.columns.astype(object)))  # It refuses pandas 3's str.
+    rdata.write_rds(tmp_path / "s.RDS", SHEET.astype(object))
     assert_is(cohort := gx.read(tmp_path / "m.rds", tmp_path / "s.RDS"), FRAME, SYMBOLS)
     assert list(cohort.samples["dx"]) == list("zyx")
     # R: saveRDS(matrix(c(1L, NA, 3L, 4L), 2, dimnames = list(c("g1", "g2"), c("a", "b"))), version = 2, ascii = TRUE)

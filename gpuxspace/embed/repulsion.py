@@ -26,7 +26,7 @@ from gpuxspace.device.team import (
     uint64,
 )
 
-MAX_EXACT = {"cpu": 10_000, "cuda": 100_000}
+MAX_EXACT = {"cpu": 5_000, "cuda": 100_000}  # With AVX2, the grid takes half the time at 7,000 points.
 
 Repulsion = Callable[[Array], tuple[Array, Array]]  # (2, n) positions → (2, n) pushes, and the parts of the total
 
