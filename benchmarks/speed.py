@@ -20,6 +20,7 @@ from benchmarks.contenders import CONTENDERS, GPU_PEERS, Inputs, our_treeshap
 from benchmarks.measuring import Timing, ceilings, time_apart, write_machine
 from gpuxspace.cohort.rows import Rows
 from gpuxspace.device.devices import select
+from gpuxspace.embed.repulsion import MAX_EXACT
 from gpuxspace.engines.native import NativeEngine
 from gpuxspace.engines.runner import Runner
 from gpuxspace.options import DEFAULT_TREES
@@ -102,7 +103,8 @@ def agreement(stage: str, given: Inputs, data: datasets.Data, result: Any, ours:
 def floor_seconds(stage: str, given: Inputs, bandwidth: float, rate: float) -> float:
     """The longer of reading the input once and doing the arithmetic of this algorithm at a matrix product's rate."""
     n, p = given.values.shape
-    operations = {"pca": 4 * n * p, "tsne": n * n * (p + 750 * 12), "forest": 0}.get(stage, n * n * p)
+    repelling = 750 * 12 if n <= MAX_EXACT[given.device] else 0  # for each pair
+    operations = {"pca": 4 * n * p, "tsne": n * n * (p + repelling), "forest": 0}.get(stage, n * n * p)
     moved = 4 * n * p
     if stage == "forest":  # The codes are written once, and each split then fetches cache lines of each candidate.
         nodes = fitted("forest", given).nodes

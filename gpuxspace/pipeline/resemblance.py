@@ -7,6 +7,7 @@ import numpy as np
 from gpuxspace.cohort.case_control import CaseControl
 from gpuxspace.engines.runner import Runner
 from gpuxspace.inference.discrimination import HeldOut, trees_without_a_sample
+from gpuxspace.inference.refits import samples_refitted
 from gpuxspace.options import Settings
 from gpuxspace.parameters import ProfileParameters
 from gpuxspace.recipes.fitted import FittedAssay, FittedRecipe
@@ -43,8 +44,10 @@ def _own_scores(
 
 
 def _cross_fitted(runner: Runner, fit: FittedAssay, settings: Settings) -> HeldOut:
+    """A large cohort is subsampled. The models are then weaker, which only lowers the cut."""
     samples, tuning = fit.part.samples, settings.parameters
     samples = samples._replace(rows=samples.rows.features(fit.screened))
+    samples = samples.subset(samples.subsample(samples_refitted(samples.rows.shape, tuning.size), settings.seed))
     folds, scores = _folds(samples, tuning.profile.folds, settings.seed), np.full(samples.size, np.nan)
     quiet = Runner(runner.engine, runner.model)
     with runner.clock.stage("held-out models"):
