@@ -18,6 +18,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from benchmarks.datasets import SHAPES
+from gpuxspace.errors import InputError
 from gpuxspace.device.devices import select
 
 PASSED, SKIPPED = "passed", "skipped"
@@ -85,7 +86,10 @@ def main() -> None:
     chosen = [step for step in every if step.name in (options.only or [step.name])]
     deadline += sum(step.seconds for step in every if step not in chosen)
     options.output.mkdir(parents=True, exist_ok=True)
-    print(select(options.device), flush=True)  # Without a GPU this stops, where the tests would only be skipped.
+    try:
+        print(select(options.device), flush=True)
+    except InputError as error:  # Without a GPU this stops, where the tests would only be skipped.
+        sys.exit(str(error))
     for step in chosen:
         start, log, deadline = time.monotonic(), options.output / f"{step.name}.log", deadline + step.seconds
         outcome = run(step, log, max(1, deadline - start))
