@@ -18,8 +18,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from benchmarks.datasets import SHAPES
-from gpuxspace.errors import InputError
 from gpuxspace.device.devices import select
+from gpuxspace.errors import InputError
 
 PASSED, SKIPPED = "passed", "skipped"
 
